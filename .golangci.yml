@@ -1,0 +1,21 @@
+version: "2"
+run:
+  timeout: 20m
+linters:
+  default: standard
+  enable: [errorlint, misspell, unconvert, copyloopvar, nolintlint, depguard]
+  settings:
+    misspell:
+      ignore-rules: [cancelled, cancelling]
+    depguard:
+      rules:
+        report:
+          files: ["**/report/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/treacle-test/treacle, desc: report imports nothing of ours}
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - {path: _test\.go$, linters: [staticcheck], text: "ST1001"} # Ginkgo and Gomega are dot-imported
+formatters:
+  enable: [gofmt]

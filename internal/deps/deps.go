@@ -1,0 +1,40 @@
+//go:build deps
+
+// Package deps keeps modules in go.mod until the packages that use them exist.
+package deps
+
+import (
+	_ "github.com/HdrHistogram/hdrhistogram-go"
+	_ "github.com/agnivade/levenshtein"
+	_ "github.com/bmatcuk/doublestar/v4"
+	_ "github.com/dustin/go-humanize"
+	_ "github.com/gofrs/flock"
+	_ "github.com/google/go-cmp/cmp"
+	_ "github.com/google/go-containerregistry/pkg/v1/mutate"
+	_ "github.com/google/go-containerregistry/pkg/v1/tarball"
+	_ "github.com/google/jsonschema-go/jsonschema"
+	_ "github.com/hanwen/go-fuse/v2/fuse"
+	_ "github.com/hanwen/go-fuse/v2/posixtest"
+	_ "github.com/jackc/pgx/v5/pgxpool"
+	_ "github.com/moby/sys/mountinfo"
+	_ "github.com/onsi/ginkgo/v2"
+	_ "github.com/onsi/gomega"
+	_ "github.com/onsi/gomega/gcustom"
+	_ "github.com/redis/go-redis/v9"
+	_ "github.com/spf13/cobra"
+	_ "go.etcd.io/etcd/client/v3"
+	_ "go.yaml.in/yaml/v3"
+	_ "golang.org/x/sync/errgroup"
+	_ "golang.org/x/term"
+	_ "k8s.io/client-go/kubernetes"
+	_ "k8s.io/client-go/tools/portforward"
+	_ "k8s.io/client-go/tools/remotecommand"
+	_ "k8s.io/client-go/tools/watch"
+	_ "k8s.io/client-go/dynamic/dynamicinformer"
+	_ "pgregory.net/rapid"
+	_ "sigs.k8s.io/e2e-framework/klient"
+	_ "sigs.k8s.io/e2e-framework/klient/decoder"
+	_ "sigs.k8s.io/e2e-framework/pkg/env"
+	_ "sigs.k8s.io/kind/pkg/cluster"
+	_ "sigs.k8s.io/kustomize/api/krusty"
+)
