@@ -1,5 +1,11 @@
 package report
 
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
 // Finding is something that a test left behind, or a place that could not be checked.
 type Finding struct {
 	Kind      string   `json:"kind"`            // process, thread, mount, directory, pod, claim, volume, object or unchecked
@@ -14,4 +20,77 @@ type Finding struct {
 	Detail    string   `json:"detail,omitempty"`   // its state, and why it is still there
 	Evidence  []string `json:"evidence,omitempty"` // raw lines: a command line, a mount entry, last events
 	Ignored   string   `json:"ignored,omitempty"`  // why it does not count against the test
+}
+
+const kindUnchecked = "unchecked"
+
+// String describes the finding on one line, without its evidence.
+func (f Finding) String() string { return oneLine(f.Kind) + "  " + f.describe() }
+
+// describe says where the thing is, then what state it is in.
+func (f Finding) describe() string {
+	pod, name := f.Pod, f.Name
+	if f.Kind == "pod" && (name == "" || name == pod) {
+		pod, name = "", pod
+	}
+	switch {
+	case f.Namespace == "":
+	case pod != "":
+		pod = f.Namespace + "/" + pod
+	case name != "":
+		name = f.Namespace + "/" + name
+	default:
+		name = "namespace " + f.Namespace
+	}
+	content := ""
+	if f.HoldsData {
+		content = "holds data"
+	} else if f.Kind == "directory" && f.Detail == "" {
+		content = "empty"
+	}
+	place := joinSet(", ", f.Node, prefixed("pod ", pod), prefixed("container ", f.Container), name)
+	state := joinSet(", ", f.Detail, content, prefixed("left by ", f.Owner))
+	if f.Path != "" && state != "" {
+		state = "(" + state + ")"
+	}
+	return oneLine(joinSet("; ", joinSet(": ", place, joinSet(" ", f.Path, state)), f.Ignored))
+}
+
+// sortFindings separates what counts against a test from what does not.
+func sortFindings(findings []Finding) (survived, ignored, unchecked []Finding) {
+	for _, f := range findings {
+		switch {
+		case f.Kind == kindUnchecked:
+			unchecked = append(unchecked, f)
+		case f.Ignored != "":
+			ignored = append(ignored, f)
+		default:
+			survived = append(survived, f)
+		}
+	}
+	return survived, ignored, unchecked
+}
+
+// ListFindings gives one indented, aligned line for each finding. Those that are ignored, and the places
+// that could not be checked, follow under headings of their own. Every line ends in a newline.
+func ListFindings(findings []Finding) string {
+	survived, ignored, unchecked := sortFindings(findings)
+	width := 0
+	for _, f := range slices.Concat(survived, ignored) {
+		width = max(width, len(oneLine(f.Kind)))
+	}
+	var b strings.Builder
+	for i, f := range slices.Concat(survived, ignored) {
+		if i == len(survived) {
+			b.WriteString("ignored:\n")
+		}
+		fmt.Fprintf(&b, "  %-*s  %s\n", width, oneLine(f.Kind), f.describe())
+	}
+	if len(unchecked) > 0 {
+		b.WriteString("not checked:\n")
+	}
+	for _, f := range unchecked {
+		fmt.Fprintf(&b, "  %s\n", f.describe())
+	}
+	return b.String()
 }

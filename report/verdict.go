@@ -12,6 +12,8 @@ const (
 	Broken  Verdict = "broken"  // the harness or its environment failed
 )
 
+var verdicts = []Verdict{Passed, Failed, Refused, Dirty, Broken}
+
 // ExitCode is the verdict's exit code, 0 to 4. A worse verdict has a higher one.
 func (v Verdict) ExitCode() int {
 	switch v {
@@ -38,9 +40,14 @@ type Problem struct {
 func (t Test) Verdict() Verdict {
 	worst := Passed
 	for _, p := range t.Problems {
-		if p.Verdict.ExitCode() > worst.ExitCode() {
-			worst = p.Verdict
-		}
+		worst = worse(worst, p.Verdict)
 	}
 	return worst
+}
+
+func worse(a, b Verdict) Verdict {
+	if b.ExitCode() > a.ExitCode() {
+		return b
+	}
+	return a
 }

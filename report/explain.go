@@ -1,0 +1,116 @@
+package report
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Title is the test's name on one line, safe to print on a terminal.
+func (t Test) Title() string { return oneLine(t.Name) }
+
+// String is the event's text on one line, safe to print on a terminal.
+func (e Event) String() string { return oneLine(e.Text) }
+
+// Explain says why the test did not pass: its problems, its findings, where its evidence is and how to
+// rerun it. dir is the run's directory. It is empty for a test that passed with no findings.
+func (t Test) Explain(dir string) string {
+	var b strings.Builder
+	for _, p := range t.Problems {
+		message := strings.ReplaceAll(lines(strings.TrimSpace(p.Message)), "\n", "\n  ")
+		fmt.Fprintf(&b, "%s: %s\n", oneLine(string(p.Verdict)), message)
+	}
+	if survived, _, _ := sortFindings(t.Findings); len(survived) > 0 {
+		fmt.Fprintf(&b, "cleanup: %s survived %q%s\n", plural(len(survived), "thing"), t.Name, t.budgetNote())
+	}
+	b.WriteString(ListFindings(t.Findings))
+	if t.Evidence != "" && b.Len() > 0 {
+		fmt.Fprintf(&b, "evidence: %s/\n", oneLine(filepath.Join(dir, t.Evidence)))
+	}
+	if len(t.Rerun) > 0 && t.Verdict() != Passed {
+		fmt.Fprintf(&b, "rerun: %s\n", shellLine(t.Rerun))
+	}
+	return strings.TrimSuffix(b.String(), "\n")
+}
+
+// budgetNote names the budget of the first stage that overran, or else the longest.
+func (t Test) budgetNote() string {
+	var budget time.Duration
+	for _, s := range t.Teardown {
+		if s.over() {
+			budget = s.Budget
+			break
+		}
+		budget = max(budget, s.Budget)
+	}
+	if budget == 0 {
+		return ""
+	}
+	return " (budget " + brief(budget) + ")"
+}
+
+// Timings gives one indented, aligned line for each stage of the teardown, with its time against its budget.
+func (t Test) Timings() string {
+	width := 0
+	for _, s := range t.Teardown {
+		width = max(width, len(oneLine(s.Name)))
+	}
+	rows := make([]string, len(t.Teardown))
+	for i, s := range t.Teardown {
+		rows[i] = fmt.Sprintf("  %-*s  %6s", width, oneLine(s.Name), brief(s.Took))
+		if s.Budget > 0 {
+			rows[i] += " of " + brief(s.Budget)
+		}
+		if s.over() {
+			rows[i] += ", over budget"
+		}
+	}
+	return strings.Join(rows, "\n")
+}
+
+func (s Stage) over() bool { return s.Budget > 0 && s.Took > s.Budget }
+
+// reason is the first line of the worst problem.
+func (t Test) reason() string {
+	worst := t.Verdict()
+	for _, p := range t.Problems {
+		if p.Verdict == worst {
+			first, _, _ := strings.Cut(strings.TrimSpace(p.Message), "\n")
+			return oneLine(first)
+		}
+	}
+	return ""
+}
+
+// teardownTime adds up the stages.
+func (t Test) teardownTime() (took time.Duration) {
+	for _, s := range t.Teardown {
+		took += s.Took
+	}
+	return took
+}
+
+// recovery is the longest among the test's loads.
+func (t Test) recovery() (longest time.Duration) {
+	for _, l := range t.Loads {
+		longest = max(longest, l.Recovery)
+	}
+	return longest
+}
+
+func (t Test) hits() (hits int64) {
+	for _, f := range t.Faults {
+		hits += f.hits()
+	}
+	return hits
+}
+
+func (f Fault) hits() (hits int64) {
+	for _, claim := range f.Claims {
+		for _, c := range claim.Calls {
+			hits += c.Hits
+		}
+	}
+	return hits
+}

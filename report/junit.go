@@ -1,0 +1,103 @@
+package report
+
+import (
+	"cmp"
+	"encoding/xml"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+)
+
+type junitTotals struct {
+	Name     string `xml:"name,attr"`
+	Tests    int    `xml:"tests,attr"`
+	Failures int    `xml:"failures,attr"`
+	Errors   int    `xml:"errors,attr"`
+	Time     string `xml:"time,attr"`
+	took     time.Duration
+}
+
+type junitRun struct {
+	XMLName xml.Name `xml:"testsuites"`
+	junitTotals
+	Suites []*junitSuite `xml:"testsuite"`
+}
+
+type junitSuite struct {
+	junitTotals
+	Timestamp string      `xml:"timestamp,attr"`
+	Cases     []junitCase `xml:"testcase"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	Time    string        `xml:"time,attr"`
+	Failure *junitProblem `xml:"failure"`
+	Error   *junitProblem `xml:"error"`
+	Output  string        `xml:"system-out,omitempty"`
+}
+
+type junitProblem struct {
+	Type    Verdict `xml:"type,attr"`
+	Message string  `xml:"message,attr"`
+	Text    string  `xml:",chardata"`
+}
+
+func (j *junitTotals) count(c junitCase, took time.Duration) {
+	j.Tests++
+	if c.Failure != nil {
+		j.Failures++
+	}
+	if c.Error != nil {
+		j.Errors++
+	}
+	j.took += took
+	j.Time = junitSeconds(j.took)
+}
+
+func junitSeconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 3, 64) }
+
+func renderJUnit(r Run) ([]byte, error) {
+	tests := slices.Clone(r.Tests)
+	for _, u := range r.Unreadable {
+		tests = append(tests, Test{Name: u.Path, Start: r.Start, Problems: []Problem{{Broken, u.Reason}}})
+	}
+	doc := junitRun{junitTotals: junitTotals{Name: "treacle", Time: junitSeconds(0)}}
+	suites := map[string]*junitSuite{}
+	for _, t := range tests {
+		c := newJUnitCase(t)
+		suite := suites[c.Class]
+		if suite == nil {
+			suite = &junitSuite{junitTotals: junitTotals{Name: c.Class}, Timestamp: t.Start.UTC().Format("2006-01-02T15:04:05")}
+			suites[c.Class] = suite
+			doc.Suites = append(doc.Suites, suite)
+		}
+		suite.Cases = append(suite.Cases, c)
+		suite.count(c, t.Took)
+		doc.count(c, t.Took)
+	}
+	data, err := xml.MarshalIndent(doc, "", "  ")
+	return []byte(xml.Header + string(data) + "\n"), err
+}
+
+// newJUnitCase makes a failure of what the workload did wrong, and an error of a test that could not judge it.
+func newJUnitCase(t Test) junitCase {
+	c := junitCase{
+		Name:   t.Title(),
+		Class:  oneLine(cmp.Or(t.Suite, "treacle")),
+		Time:   junitSeconds(t.Took),
+		Output: joinSet("\n", fmt.Sprintf("seed: %d", t.Seed), prefixed("teardown:\n", t.Timings())),
+	}
+	problem := &junitProblem{Type: t.Verdict(), Message: t.reason(), Text: t.Explain("")}
+	switch t.Verdict() {
+	case Passed:
+		c.Output = joinSet("\n", c.Output, problem.Text)
+	case Failed, Dirty:
+		c.Failure = problem
+	default:
+		c.Error = problem
+	}
+	return c
+}

@@ -1,0 +1,94 @@
+package report
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// GitHub drops a job summary over 1 MiB, so each part of ours is bounded.
+const (
+	maxSummaryPart    = 300 << 10
+	maxSummaryExplain = 4 << 10
+	maxSummaryName    = 500
+)
+
+var verdictMarks = map[Verdict]string{Passed: "✅", Failed: "❌", Refused: "🚫", Dirty: "🧹", Broken: "💥"}
+
+func renderSummary(r Run) ([]byte, error) {
+	var b strings.Builder
+	fmt.Fprintf(&b, "## %s Treacle: %s\n", verdictMarks[r.Verdict()], r)
+	var unreadable, problems, rows []string
+	for _, u := range r.Unreadable {
+		unreadable = append(unreadable, "- Could not read "+markdown(u.String())+"\n")
+	}
+	for _, t := range r.worstFirst() {
+		mark, name := verdictMarks[t.Verdict()], markdown(joinSet(": ", t.Suite, t.Name))
+		if t.Verdict() != Passed {
+			problems = append(problems, fmt.Sprintf("### %s %s\n\n%s\n", mark, name, fenced(t.Explain(""))))
+		}
+		rows = append(rows, fmt.Sprintf("| %s %s | %s | %s | %d | %s | %s |\n",
+			mark, t.Verdict(), name, brief(t.Took), t.hits(), briefIfAny(t.recovery()), briefIfAny(t.teardownTime())))
+	}
+	writeSection(&b, "", unreadable)
+	writeSection(&b, "", problems)
+	writeSection(&b, "| Verdict | Test | Took | Fault hits | Recovery | Teardown |\n|---|---|--:|--:|--:|--:|\n", rows)
+	return []byte(b.String()), nil
+}
+
+func writeSection(b *strings.Builder, heading string, items []string) {
+	if len(items) == 0 {
+		return
+	}
+	if !strings.HasSuffix(b.String(), "\n\n") {
+		b.WriteString("\n")
+	}
+	b.WriteString(heading)
+	limit := b.Len() + maxSummaryPart
+	for i, item := range items {
+		if b.Len()+len(item) > limit {
+			fmt.Fprintf(b, "\n%d more are in report.html.\n", len(items)-i)
+			return
+		}
+		b.WriteString(item)
+	}
+}
+
+func briefIfAny(d time.Duration) string {
+	if d == 0 {
+		return "–"
+	}
+	return brief(d)
+}
+
+var (
+	markdownSyntax = regexp.MustCompile("[\\\\`*_\\[\\]<>#!|~&$@]")
+	autolinks      = strings.NewReplacer("://", `\://`, "www.", `www\.`)
+	backticks      = regexp.MustCompile("`+")
+)
+
+// markdown keeps s as text within a line or a table's cell.
+func markdown(s string) string {
+	s = markdownSyntax.ReplaceAllString(clip(oneLine(s), maxSummaryName), `\$0`)
+	return autolinks.Replace(s)
+}
+
+// fenced makes a code block that s cannot close.
+func fenced(s string) string {
+	s = clip(s, maxSummaryExplain)
+	fence := "```"
+	for _, run := range backticks.FindAllString(s, -1) {
+		if len(run) >= len(fence) {
+			fence = run + "`"
+		}
+	}
+	return fence + "text\n" + s + "\n" + fence + "\n"
+}
+
+func clip(s string, size int) string {
+	if len(s) <= size {
+		return s
+	}
+	return strings.ToValidUTF8(s[:size], "") + "…"
+}
