@@ -1,0 +1,115 @@
+package yamlfile
+
+import (
+	"bytes"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/treacle-test/treacle/internal/suggest"
+)
+
+// YAML would end {delay: ${D}} at the variable's brace, so the parser sees two noncharacters in its place.
+const maskedOpen, maskedClose = "\uFDD0", "\uFDD1"
+
+var (
+	variable = regexp.MustCompile(`\$?\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^{}\n]*)?\}`)
+	unmasker = strings.NewReplacer(maskedOpen, "{", maskedClose, "}")
+)
+
+func maskVariables(data []byte) []byte {
+	if !bytes.Contains(data, []byte("${")) {
+		return data
+	}
+	// Jump from one variable to the next: the expression is too slow to scan 16 MiB.
+	out := make([]byte, 0, len(data)+64)
+	for {
+		before, after, found := bytes.Cut(data, []byte("${"))
+		out = append(out, before...)
+		if !found {
+			return out
+		}
+		end := bytes.IndexAny(after, "{}\n\"'")
+		if end > 0 && after[end] == '}' {
+			out = append(append(append(out, "$"+maskedOpen...), after[:end]...), maskedClose...)
+			data = after[end+1:]
+		} else {
+			out, data = append(out, "${"...), after
+		}
+	}
+}
+
+func unmaskVariables(text string) string {
+	if !strings.Contains(text, maskedOpen) {
+		return text
+	}
+	return unmasker.Replace(text)
+}
+
+// Expand returns a copy in which ${NAME} and ${NAME:-default} are replaced, and $${NAME} is left as
+// ${NAME}. A value only ever becomes text within one scalar. A name with no value is refused.
+func (n *Node) Expand(vars map[string]string) *Node {
+	return (&expander{vars: vars, strict: true}).expand(n)
+}
+
+// ExpandKnown replaces only the names in vars, for manifests, whose shell scripts have variables of their own.
+func (n *Node) ExpandKnown(vars map[string]string) *Node {
+	if len(vars) == 0 {
+		return n
+	}
+	return (&expander{vars: vars}).expand(n)
+}
+
+type expander struct {
+	vars   map[string]string
+	strict bool
+	bytes  int
+}
+
+func (e *expander) expand(n *Node) *Node {
+	if n == nil || n.Kind == Null || n.Kind == Scalar && !strings.Contains(n.Text, "${") {
+		return n
+	}
+	out := *n
+	out.Items, out.Fields = slices.Clone(n.Items), slices.Clone(n.Fields)
+	for i, item := range n.Items {
+		out.Items[i] = e.expand(item)
+	}
+	for i, f := range n.Fields {
+		out.Fields[i] = Field{e.expand(f.Key), e.expand(f.Value)}
+	}
+	if n.Kind == Scalar {
+		out.Text = variable.ReplaceAllStringFunc(n.Text, func(use string) string { return e.value(&out, use) })
+	}
+	return &out
+}
+
+func (e *expander) value(n *Node, use string) string {
+	name, fallback, hasFallback := strings.Cut(strings.Trim(use[:len(use)-1], "${"), ":-")
+	value, known := e.vars[name]
+	switch {
+	case !known && !e.strict:
+		return use
+	case strings.HasPrefix(use, "$$"):
+		return use[1:]
+	case value == "" && hasFallback:
+		return fallback
+	case !known:
+		n.unknown = true
+		if !n.file.full() {
+			n.Errorf("${%.80s} has no value: set it under vars or with --var, or write $${%.80s} to keep the text%s",
+				name, name, suggest.Hint(name, slices.Sorted(maps.Keys(e.vars))))
+		}
+		return use
+	}
+	if e.bytes += len(value); e.bytes > MaxBytes {
+		n.unknown = true
+		n.Errorf("variables expand the file past the limit of %d MiB", MaxBytes>>20)
+		return ""
+	}
+	return value
+}
+
+// Unresolved reports whether the scalar holds a variable with no value, which has been refused already.
+func (n *Node) Unresolved() bool { return n != nil && n.unknown }
