@@ -1,0 +1,88 @@
+// Package load sends a steady stream of writes to a store, records what its clients saw, and
+// then reads back every write that the store acknowledged.
+//
+// Requests are due at a fixed rate whatever the store does, and each is timed from when it was
+// due. A stall therefore shows in every request that it held up, not only in the first.
+// No write is ever sent twice.
+//
+// The drivers for etcd, PostgreSQL and Redis are in subpackages, so that a test links only the
+// clients that it imports. [HTTP] and [Command] cover other stores.
+package load
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A Driver speaks one store's protocol. If it also has a method Validate() error, a run calls
+// that before it connects.
+type Driver interface {
+	// Connect opens one connection, through m and in no other way. It fails for a member that
+	// takes no writes, such as a replica; the run then tries the next. ctx covers only the call.
+	Connect(ctx context.Context, m Member) (Client, error)
+}
+
+// A Client is one connection. A run makes one call on it at a time, and closes it after any error.
+type Client interface {
+	// Write returns nil only if the store acknowledged the write. It must not retry, and must
+	// return when ctx ends. Keys and values hold only letters, digits and hyphens.
+	Write(ctx context.Context, key, value string) error
+	Close() error
+}
+
+// A Reader is a [Client] whose writes can be read back. Other clients give figures only.
+type Reader interface {
+	Client
+	// Read returns the values of those keys that exist. If it cannot tell, it returns an error.
+	Read(ctx context.Context, keys []string) (map[string]string, error)
+}
+
+var (
+	driversMu sync.Mutex
+	drivers   = map[string]func() Driver{}
+)
+
+// Register gives a driver a name in scenario files. Call it from init; it panics if the name is
+// taken. blank returns a pointer to a new struct whose yaml tags name the driver's options.
+func Register(name string, blank func() Driver) {
+	driversMu.Lock()
+	defer driversMu.Unlock()
+	if drivers[name] != nil {
+		panic("load: two drivers are registered as " + name)
+	}
+	drivers[name] = blank
+}
+
+// NewDriver returns a pointer to the named driver with no options set. It reports false if
+// the driver's package has not been imported.
+func NewDriver(name string) (Driver, bool) {
+	driversMu.Lock()
+	defer driversMu.Unlock()
+	blank, ok := drivers[name]
+	if !ok {
+		return nil, false
+	}
+	return blank(), true
+}
+
+// Drivers lists the registered names in order.
+func Drivers() []string {
+	driversMu.Lock()
+	defer driversMu.Unlock()
+	return slices.Sorted(maps.Keys(drivers))
+}
+
+// nameOf is the name under which d's type is registered, or else the type's own.
+func nameOf(d Driver) string {
+	typeOf := func(d Driver) string { return strings.TrimPrefix(fmt.Sprintf("%T", d), "*") }
+	for _, name := range Drivers() {
+		if blank, _ := NewDriver(name); typeOf(blank) == typeOf(d) {
+			return name
+		}
+	}
+	return typeOf(d)
+}

@@ -1,0 +1,141 @@
+package load
+
+import (
+	"slices"
+	"time"
+
+	"github.com/treacle-test/treacle/report"
+)
+
+// Figures are what clients saw of the requests that were due in one window of time.
+type Figures struct {
+	Requests int64
+	Errors   int64 // timeouts included
+	Timeouts int64
+	// Latency covers the requests that succeeded or timed out, since a quick refusal is not a quick
+	// answer. It is zero if there were none.
+	Latency report.Latency
+	// Throughput is the acknowledgements that arrived in the window, per second.
+	Throughput float64
+	// LongestOutage is the longest stretch with no acknowledgement, of those in which a request
+	// failed or one was a second overdue.
+	LongestOutage time.Duration
+	// Causes are up to three of the error texts that were seen around the window.
+	Causes []string
+}
+
+const (
+	stall       = time.Second // a silence this long is an outage even if no request fails
+	sampleWidth = 250 * time.Millisecond
+	mostSamples = 600
+)
+
+func (l *ledger) figures(from, to time.Duration) Figures {
+	first, end := l.span(from, to)
+	f := l.count(first, end)
+	var successes, failures []time.Duration
+	for n := range end {
+		if at := l.ended(n); l.outcomes[n].status() != acknowledged {
+			if n >= first {
+				failures = append(failures, min(at, to))
+			}
+		} else if at >= from && at < to {
+			successes = append(successes, at)
+		}
+	}
+	if to > from {
+		f.Throughput = float64(len(successes)) / (to - from).Seconds()
+	}
+	f.LongestOutage = l.longestOutage(from, append(successes, to), failures)
+	for _, c := range l.causes {
+		if f.Errors > 0 && c.first < end && c.last >= first && len(f.Causes) < 3 {
+			f.Causes = append(f.Causes, c.text)
+		}
+	}
+	return f
+}
+
+func (l *ledger) count(first, end int) Figures {
+	f := Figures{Requests: int64(end - first)}
+	timed := make([]outcome, 0, end-first)
+	for _, o := range l.outcomes[first:end] {
+		if o.status() != acknowledged {
+			f.Errors++
+		}
+		if o.status() == timedOut {
+			f.Timeouts++
+		}
+		if o.status() != failed {
+			timed = append(timed, o)
+		}
+	}
+	if len(timed) > 0 {
+		slices.Sort(timed) // latency is in the high bits
+		rank := func(percent int) time.Duration { return timed[(len(timed)*percent+99)/100-1].latency() }
+		f.Latency = report.Latency{P50: rank(50), P99: rank(99), Max: rank(100)}
+	}
+	return f
+}
+
+func (l *ledger) longestOutage(last time.Duration, successes, failures []time.Duration) (longest time.Duration) {
+	slices.Sort(successes)
+	slices.Sort(failures)
+	for _, at := range successes {
+		failuresInGap, _ := slices.BinarySearch(failures, at+1)
+		failures = failures[failuresInGap:]
+		if gap := at - last; failuresInGap > 0 || gap >= stall+l.interval {
+			longest = max(longest, gap)
+		}
+		last = at
+	}
+	return longest
+}
+
+// mark is a moment at which the test changed something.
+type mark struct {
+	at      time.Duration
+	recover bool // whether clients are expected to recover from here
+}
+
+// recovery is the longest time from a mark until the first success that follows every failure
+// up to the next mark. Waiting out the failures matters: a killed pod often answers once more.
+func (l *ledger) recovery(marks []mark, stopped time.Duration) (longest time.Duration) {
+	for i, m := range marks {
+		until := stopped
+		if i+1 < len(marks) {
+			until = marks[i+1].at
+		}
+		first, end := l.span(m.at, until)
+		if !m.recover || first == l.settled {
+			continue
+		}
+		for n := first; n < end; n++ {
+			if l.outcomes[n].status() != acknowledged {
+				first = n
+			}
+		}
+		back := stopped
+		if i := slices.IndexFunc(l.outcomes[first:l.settled], func(o outcome) bool { return o.status() == acknowledged }); i >= 0 {
+			back = l.ended(first + i)
+		}
+		longest = max(longest, back-m.at)
+	}
+	return longest
+}
+
+// series cuts the run into at most mostSamples intervals, none so short that it has no request.
+func (l *ledger) series(start time.Time, stopped time.Duration) []report.Sample {
+	width := sampleWidth
+	for width < l.interval || stopped > width*mostSamples {
+		width *= 2
+	}
+	var samples []report.Sample
+	for at := time.Duration(0); at < stopped; at += width {
+		if f := l.count(l.span(at, at+width)); f.Requests > 0 {
+			samples = append(samples, report.Sample{
+				At: start.Add(at), Width: min(width, stopped-at), Requests: f.Requests, Errors: f.Errors, Latency: f.Latency,
+			})
+		}
+	}
+	return samples
+}

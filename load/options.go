@@ -1,0 +1,64 @@
+package load
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Options shape a run. The zero value of each field stands for its default.
+type Options struct {
+	// Name labels the load in messages and reports. The default is the driver's name.
+	Name string `yaml:"name"`
+	// Rate is how many requests are due each second: 25, or 2 for a [Command]. From 0.1 to 100,000.
+	Rate float64 `yaml:"rate"`
+	// Timeout is how long after it was due a request counts as failed: 5s, and at most 15m.
+	Timeout time.Duration `yaml:"timeout"`
+	// Connections caps the requests in flight: 64, and at most 10,000. They are opened on demand.
+	Connections int `yaml:"connections"`
+	// ValueSize is the bytes in each value: 64. From 16 to 1 MiB.
+	ValueSize int `yaml:"valueSize"`
+	// AllowLoss is how many acknowledged writes may be missing at the end.
+	AllowLoss int64 `yaml:"allowLoss"`
+	// StartWithin is the budget for the store to accept a first write: 1m.
+	StartWithin time.Duration `yaml:"startWithin"`
+	// ReadBackWithin is the budget for the read-back, with any wait for the store to return: 1m.
+	ReadBackWithin time.Duration `yaml:"readBackWithin"`
+}
+
+// Validate reports every option that is out of range.
+func (o Options) Validate() error {
+	return errors.Join(
+		within("rate", o.Rate, 0.1, 100_000),
+		within("timeout", o.Timeout, time.Millisecond, 15*time.Minute),
+		within("connections", o.Connections, 1, 10_000),
+		within("valueSize", o.ValueSize, 16, 1<<20),
+		within("allowLoss", o.AllowLoss, 0, 1<<40),
+		within("startWithin", o.StartWithin, time.Millisecond, 24*time.Hour),
+		within("readBackWithin", o.ReadBackWithin, time.Millisecond, 24*time.Hour),
+	)
+}
+
+func within[T cmp.Ordered](field string, value, low, high T) error {
+	var unset T
+	if value == unset || (value >= low && value <= high) {
+		return nil
+	}
+	return fmt.Errorf("%s is %v: it must be from %v to %v", field, value, low, high)
+}
+
+func (o Options) withDefaults(d Driver) Options {
+	switch d.(type) {
+	case Command, *Command:
+		o.Rate = cmp.Or(o.Rate, 2) // each request starts a process
+	}
+	o.Name = cmp.Or(o.Name, nameOf(d))
+	o.Rate = cmp.Or(o.Rate, 25)
+	o.Timeout = cmp.Or(o.Timeout, 5*time.Second)
+	o.Connections = cmp.Or(o.Connections, 64)
+	o.ValueSize = cmp.Or(o.ValueSize, 64)
+	o.StartWithin = cmp.Or(o.StartWithin, time.Minute)
+	o.ReadBackWithin = cmp.Or(o.ReadBackWithin, time.Minute)
+	return o
+}

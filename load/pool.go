@@ -1,0 +1,197 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	listEvery = time.Second            // how stale the list of members may be
+	avoidFor  = time.Second            // how long a member that failed is passed over for others
+	retryWait = 100 * time.Millisecond // the least time between attempts on a member that is down
+)
+
+// pool spreads requests over the members that take writes, and reconnects when they change.
+type pool struct {
+	driver   Driver
+	endpoint *Endpoint
+	limit    int // of idle connections
+
+	mu      sync.Mutex
+	members []*member
+	listed  time.Time
+	turn    int
+}
+
+// member's fields are guarded by the pool's lock.
+type member struct {
+	name   string
+	idle   []Client
+	gone   bool
+	failed time.Time
+	down   error // why the last attempt to connect failed
+}
+
+// use calls f with a connection. Finding one may take several members; f runs at most once.
+func (p *pool) use(ctx context.Context, f func(Client) error) error {
+	members, err := p.candidates(ctx)
+	if err != nil {
+		return err
+	}
+	var refusals []error
+	for _, m := range members {
+		c, err := p.take(ctx, m)
+		if err != nil {
+			refusals = append(refusals, fmt.Errorf("%s: %w", m.name, err))
+			if ctx.Err() != nil {
+				break
+			}
+			continue
+		}
+		err = f(c)
+		p.give(m, c, err)
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.name, err)
+		}
+		return nil
+	}
+	return errors.Join(refusals...)
+}
+
+// candidates orders the members for one request: in turn, with those that just failed last.
+func (p *pool) candidates(ctx context.Context) ([]*member, error) {
+	if err := p.refresh(ctx); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.members) == 0 {
+		return nil, errors.New("the store has no running member")
+	}
+	p.turn++
+	var sound, suspect []*member
+	for i := range p.members {
+		m := p.members[(p.turn+i)%len(p.members)]
+		if time.Since(m.failed) < avoidFor {
+			suspect = append(suspect, m)
+		} else {
+			sound = append(sound, m)
+		}
+	}
+	return append(sound, suspect...), nil
+}
+
+// refresh lists the members inside a request only when none is known: otherwise a slow listing
+// would pass for a slow store.
+func (p *pool) refresh(ctx context.Context) error {
+	p.mu.Lock()
+	due := len(p.members) == 0 && time.Since(p.listed) >= retryWait
+	p.mu.Unlock()
+	if !due {
+		return nil
+	}
+	return p.list(ctx)
+}
+
+// follow keeps the list of members current until ctx ends. A failed listing keeps the last one.
+func (p *pool) follow(ctx context.Context) {
+	for sleep(ctx, listEvery) {
+		listing, cancel := context.WithTimeout(ctx, 10*listEvery)
+		_ = p.list(listing)
+		cancel()
+	}
+}
+
+func (p *pool) list(ctx context.Context) error {
+	names, err := p.endpoint.Members(ctx)
+	if err != nil {
+		return fmt.Errorf("listing the members: %w", err)
+	}
+	p.setMembers(names)
+	return nil
+}
+
+func (p *pool) setMembers(names []string) {
+	var stale []Client
+	p.mu.Lock()
+	p.listed = time.Now()
+	p.members = slices.DeleteFunc(p.members, func(m *member) bool {
+		if m.gone = !slices.Contains(names, m.name); m.gone {
+			stale, m.idle = append(stale, m.idle...), nil
+		}
+		return m.gone
+	})
+	for _, name := range names {
+		if !slices.ContainsFunc(p.members, func(m *member) bool { return m.name == name }) {
+			p.members = append(p.members, &member{name: name})
+		}
+	}
+	p.mu.Unlock()
+	closeAll(stale)
+}
+
+func (p *pool) take(ctx context.Context, m *member) (Client, error) {
+	p.mu.Lock()
+	if n := len(m.idle); n > 0 {
+		c := m.idle[n-1]
+		m.idle = m.idle[:n-1]
+		p.mu.Unlock()
+		return c, nil
+	}
+	if down := m.down; down != nil {
+		if time.Since(m.failed) < retryWait {
+			p.mu.Unlock()
+			return nil, down
+		}
+		m.failed = time.Now() // other requests go elsewhere while this one finds out
+	}
+	p.mu.Unlock()
+
+	c, err := p.driver.Connect(ctx, Member{Name: m.name, Credentials: p.endpoint.Credentials, endpoint: p.endpoint})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m.down, m.failed = err, time.Time{}
+	if err != nil {
+		m.failed = time.Now()
+	}
+	return c, err
+}
+
+// give takes c back. After an error the member's idle connections go too: if its server was
+// replaced, each would cost one more request an error.
+func (p *pool) give(m *member, c Client, err error) {
+	var stale []Client
+	p.mu.Lock()
+	switch {
+	case err != nil:
+		stale, m.idle, m.failed = append(m.idle, c), nil, time.Now()
+	case m.gone || len(m.idle)*len(p.members) >= p.limit:
+		stale = []Client{c}
+	default:
+		m.idle = append(m.idle, c)
+	}
+	p.mu.Unlock()
+	closeAll(stale)
+}
+
+func (p *pool) close() { p.setMembers(nil) }
+
+func closeAll(clients []Client) {
+	for _, c := range clients {
+		_ = c.Close() // nothing is in flight on it
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,265 @@
+package load
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/treacle-test/treacle/report"
+)
+
+// A Run is a load in progress. End it with [Run.Finish]. Its methods are safe for concurrent use.
+type Run struct {
+	options  Options
+	pool     *pool
+	prefix   string // of this run's keys
+	readable bool
+	start    time.Time
+
+	stopPacing context.CancelFunc
+	abort      context.CancelFunc // ends the requests in flight too
+	paced      chan struct{}      // closed when no request is left
+	following  sync.WaitGroup
+
+	mu       sync.Mutex
+	ledger   ledger
+	marks    []mark
+	stopped  time.Duration // the largest duration until Finish
+	progress chan struct{} // closed when a request ends; nil if nobody waits
+
+	finish sync.Once
+	result report.Load
+	err    error
+}
+
+// Start waits until the store accepts a write, which is not counted, and then starts the load.
+// ctx covers only that wait.
+func Start(ctx context.Context, d Driver, e Endpoint, o Options) (*Run, error) {
+	if d == nil || e.Members == nil {
+		return nil, errors.New("load: a run needs a driver, and an endpoint with a Members function")
+	}
+	invalid := o.Validate()
+	if v, ok := d.(interface{ Validate() error }); ok {
+		invalid = errors.Join(invalid, v.Validate())
+	}
+	o = o.withDefaults(d)
+	if invalid != nil {
+		return nil, fmt.Errorf("load %s: %w", o.Name, invalid)
+	}
+	r := &Run{
+		options: o,
+		pool:    &pool{driver: d, endpoint: &e, limit: o.Connections},
+		prefix:  "treacle-" + strings.ToLower(rand.Text()[:8]) + "-",
+		ledger:  ledger{interval: time.Duration(float64(time.Second) / o.Rate)},
+		paced:   make(chan struct{}),
+		stopped: math.MaxInt64,
+	}
+	running, abort := context.WithCancel(context.WithoutCancel(ctx))
+	r.abort = abort
+	r.following.Go(func() { r.pool.follow(running) })
+	if err := r.firstWrite(ctx); err != nil {
+		r.release()
+		return nil, err
+	}
+	pacing, stop := context.WithCancel(running)
+	r.stopPacing, r.start = stop, time.Now()
+	go r.pace(pacing, running)
+	return r, nil
+}
+
+func (r *Run) firstWrite(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, r.options.StartWithin)
+	defer cancel()
+	began, attempt := time.Now(), 0
+	err := r.persist(ctx, func(ctx context.Context, c Client) error {
+		_, r.readable = c.(Reader)
+		attempt++ // an earlier attempt may have been stored
+		key := fmt.Sprintf("%sfirst-%d", r.prefix, attempt)
+		return c.Write(ctx, key, r.value(key))
+	})
+	if err != nil {
+		return fmt.Errorf("load %s: the store accepted no write in %v (startWithin is %v); check the port and the credentials: %w",
+			r.options.Name, time.Since(began).Round(100*time.Millisecond), r.options.StartWithin, err)
+	}
+	return nil
+}
+
+// persist repeats f until it succeeds or ctx ends. An attempt that runs out of time gives the
+// next one twice as long, so that a hung member is left and a slow one is waited for.
+func (r *Run) persist(ctx context.Context, f func(context.Context, Client) error) error {
+	var last error
+	for patience := max(r.options.Timeout, time.Second); ; {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		err := r.pool.use(attempt, func(c Client) error { return f(attempt, c) })
+		if expired(attempt) {
+			patience *= 2
+		}
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if last == nil || !expired(ctx) { // the end of the budget is not the cause
+			last = errors.New(r.pool.endpoint.Credentials.describe(err))
+		}
+		if !sleep(ctx, retryWait) {
+			return last
+		}
+	}
+}
+
+// expired is ctx.Err() != nil, but true already when a socket's copy of the deadline fires first.
+func expired(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
+}
+
+// pace makes every request that falls due before the run stops. When all connections are busy it
+// falls behind, by one timeout at most, and the wait counts in the latency of those requests.
+func (r *Run) pace(pacing, running context.Context) {
+	defer close(r.paced)
+	var requests sync.WaitGroup
+	defer requests.Wait()
+	slots := make(chan struct{}, r.options.Connections)
+	for n := 0; ; n++ {
+		due := r.start.Add(r.ledger.due(n))
+		if wait := time.Until(due); wait > 0 {
+			sleep(pacing, wait)
+		}
+		r.mu.Lock()
+		over := r.ledger.due(n) >= r.stopped
+		r.mu.Unlock()
+		if over || running.Err() != nil {
+			return
+		}
+		slots <- struct{}{}
+		requests.Go(func() {
+			defer func() { <-slots }()
+			r.request(running, n, due)
+		})
+	}
+}
+
+func (r *Run) request(ctx context.Context, n int, due time.Time) {
+	ctx, cancel := context.WithDeadline(ctx, due.Add(r.options.Timeout))
+	defer cancel()
+	err := errNoConnection
+	if !expired(ctx) {
+		key := r.key(n)
+		err = r.pool.use(ctx, func(c Client) error { return c.Write(ctx, key, r.value(key)) })
+	}
+	latency, result, why := time.Since(due), acknowledged, ""
+	if err != nil {
+		result, why = failed, strings.ReplaceAll(r.pool.endpoint.Credentials.describe(err), r.key(n), "{key}")
+		if expired(ctx) {
+			result, why = timedOut, fmt.Sprintf("no answer within %v: %s", r.options.Timeout, why)
+		}
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ledger.record(n, newOutcome(result, latency))
+	if err != nil {
+		r.ledger.blame(n, why)
+	}
+	if r.progress != nil {
+		close(r.progress)
+		r.progress = nil
+	}
+}
+
+var errNoConnection = errors.New("every connection was busy")
+
+// Name is the load's name in messages and reports.
+func (r *Run) Name() string { return r.options.Name }
+
+// Mark tells the run that the test has just changed something; a fixture calls it for its events.
+// Recovery is timed from a removal, a kill or a restart, and errors that follow a later injection,
+// update, scaling or deletion are not held against it. Other kinds of event are ignored.
+func (r *Run) Mark(kind report.EventKind) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch kind {
+	case report.EventRemove, report.EventKill, report.EventRestart:
+		r.marks = append(r.marks, mark{at: time.Since(r.start), recover: true})
+	case report.EventInject, report.EventUpdate, report.EventScale, report.EventDelete:
+		r.marks = append(r.marks, mark{at: time.Since(r.start)})
+	}
+}
+
+// Observe lets the load run for d, and returns the figures of that [Run.Window].
+func (r *Run) Observe(ctx context.Context, d time.Duration) (Figures, error) {
+	now := time.Now()
+	return r.Window(ctx, now, now.Add(d))
+}
+
+// Window returns the figures for the requests that are due from from until to. It waits until all
+// of them have ended, which is at most one timeout after to: the slowest are never left out.
+func (r *Run) Window(ctx context.Context, from, to time.Time) (Figures, error) {
+	sleep(ctx, time.Until(to))
+	for {
+		r.mu.Lock()
+		end := min(to.Sub(r.start), r.stopped)
+		waiting := r.ledger.dueBefore(end) - r.ledger.settled
+		if waiting <= 0 {
+			defer r.mu.Unlock()
+			return r.ledger.figures(min(max(from.Sub(r.start), 0), end), end), nil
+		}
+		if r.progress == nil {
+			r.progress = make(chan struct{})
+		}
+		progress := r.progress
+		r.mu.Unlock()
+		select {
+		case <-progress:
+		case <-r.paced:
+			r.mu.Lock()
+			r.stopped = min(r.stopped, r.ledger.due(r.ledger.settled)) // less only if Finish was cut short
+			r.mu.Unlock()
+		case <-ctx.Done():
+			return Figures{}, fmt.Errorf("load %s: waiting for %d requests to end: %w", r.options.Name, waiting, context.Cause(ctx))
+		}
+	}
+}
+
+// Finish stops the load, waits for the requests in flight, and reads back every acknowledged write.
+// The error is a [*LossError] if more are missing than [Options.AllowLoss]; any other error means
+// that the read-back did not complete. The record is valid either way, and later calls repeat both.
+func (r *Run) Finish(ctx context.Context) (report.Load, error) {
+	r.finish.Do(func() {
+		defer r.release()
+		r.mu.Lock()
+		r.stopped = time.Since(r.start)
+		r.mu.Unlock()
+		r.stopPacing()
+		defer context.AfterFunc(ctx, r.abort)()
+		<-r.paced
+		r.result = r.summary()
+		if r.readable {
+			r.err = r.readBack(ctx, &r.result)
+		}
+	})
+	return r.result, r.err
+}
+
+func (r *Run) summary() report.Load {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := r.ledger.figures(0, r.stopped)
+	return report.Load{
+		Name: r.options.Name, Requests: f.Requests, Errors: f.Errors, Acknowledged: f.Requests - f.Errors,
+		Latency: f.Latency, LongestOutage: f.LongestOutage,
+		Recovery: r.ledger.recovery(r.marks, r.stopped),
+		Series:   r.ledger.series(r.start, r.stopped),
+	}
+}
+
+func (r *Run) release() {
+	r.abort()
+	r.following.Wait()
+	r.pool.close()
+}
