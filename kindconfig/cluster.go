@@ -1,0 +1,201 @@
+// Package kindconfig creates, borrows and deletes kind clusters on Docker or podman.
+// It never reads or writes the user's kubeconfig.
+//
+// Three environment variables apply to [Start]: TREACLE_NODE_IMAGE is the default node image,
+// TREACLE_KIND names a cluster to borrow unless [Name] is given, and TREACLE_KEEP=1 acts as [KeepOnFailure].
+package kindconfig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/kind/pkg/cluster"
+
+	"github.com/treacle-test/treacle/internal/engine"
+	"github.com/treacle-test/treacle/internal/ownership"
+)
+
+const deleteBudget = 2 * time.Minute
+
+// Cluster is a running kind cluster. It is safe for concurrent use, and must be closed.
+type Cluster struct {
+	name          string
+	kubeconfig    string
+	borrowed      bool
+	keepOnFailure bool
+	engine        engine.Engine
+	registry      *ownership.Registry
+	lease         *ownership.Lease // nil for a cluster that Treacle did not make
+	progress      *progress
+
+	closing  sync.Once
+	closeErr error
+}
+
+// Start creates a cluster, or borrows one (see [Name]). A new cluster is returned once its nodes,
+// DNS and default ServiceAccount are ready, and a borrowed one once its API server answers.
+// If Start fails or ctx ends, it deletes what it made before it returns.
+func Start(ctx context.Context, options ...Option) (*Cluster, error) {
+	s, err := resolve(options)
+	if err != nil {
+		return nil, err
+	}
+	return start(ctx, s)
+}
+
+// Open borrows an existing cluster, whoever made it. It fails if there is none of this name.
+func Open(ctx context.Context, name string) (*Cluster, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	return start(ctx, &settings{name: name, mustExist: true, budget: defaultStartBudget})
+}
+
+func start(ctx context.Context, s *settings) (*Cluster, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.budget,
+		fmt.Errorf("the budget of %s ran out (kindconfig.StartWithin sets it): %w", s.budget, context.DeadlineExceeded))
+	defer cancel()
+
+	c := &Cluster{name: s.name, keepOnFailure: s.keepOnFailure, progress: newProgress(s.progress)}
+	if c.name == "" {
+		c.name = "treacle-" + ownership.NewID()
+	}
+	var err error
+	if c.engine, err = engine.Find(ctx); err != nil {
+		return nil, err
+	}
+	if c.registry, err = ownership.Open(c.engine); err != nil {
+		return nil, err
+	}
+	if err := c.checkImages(ctx, s.images); err != nil {
+		return nil, err
+	}
+	if err := c.acquire(ctx, s); err != nil {
+		return nil, fmt.Errorf("kind cluster %s: %w", c.name, err)
+	}
+	err = c.LoadImages(ctx, s.images...)
+	if err == nil && s.keep && !c.borrowed {
+		err = c.keep()
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close(ctx, false))
+	}
+	return c, nil
+}
+
+func (c *Cluster) acquire(ctx context.Context, s *settings) error {
+	lock, err := c.registry.LockName(ctx, c.name)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	nodes, err := c.engine.Nodes(ctx, c.name)
+	switch {
+	case err != nil:
+		return err
+	case len(nodes) > 0:
+		return c.borrow(ctx, nodes)
+	case s.mustExist:
+		return c.absent(ctx)
+	}
+	return c.create(ctx, s.config)
+}
+
+// Name is the cluster's name in kind.
+func (c *Cluster) Name() string { return c.name }
+
+// Kubeconfig is the path of a private kubeconfig for the cluster. Close removes it, unless the cluster is kept.
+func (c *Cluster) Kubeconfig() string { return c.kubeconfig }
+
+// Borrowed reports whether the cluster existed before [Start] or [Open].
+func (c *Cluster) Borrowed() bool { return c.borrowed }
+
+// Close deletes a cluster that Start created, unless it is to be kept; failed says whether the run failed.
+// If another run has borrowed it meanwhile, the last to close deletes it. Any other borrowed cluster stays.
+//
+// Close has its own budget of 2 minutes and works when ctx has ended. Later calls return the first's result.
+func (c *Cluster) Close(ctx context.Context, failed bool) error {
+	c.closing.Do(func() {
+		ctx, cancel := deletionContext(ctx)
+		defer cancel()
+		if err := c.close(ctx, failed); err != nil {
+			c.closeErr = fmt.Errorf("closing kind cluster %s (`treacle prune` tries again): %w", c.name, err)
+		}
+	})
+	return c.closeErr
+}
+
+func (c *Cluster) close(ctx context.Context, failed bool) error {
+	if c.borrowed {
+		defer os.Remove(c.kubeconfig)
+	}
+	if c.lease == nil {
+		return nil
+	}
+	defer c.lease.Drop() //nolint:errcheck // closing a file that was only locked
+	if failed && c.keepOnFailure {
+		if err := c.keep(); err != nil {
+			return err
+		}
+	}
+	if c.lease.Is(ownership.Kept) {
+		return nil
+	}
+	lock, err := c.registry.LockName(ctx, c.name)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if !c.borrowed {
+		if err := c.lease.Set(ownership.Released); err != nil {
+			return err
+		}
+	}
+	// The lease must end under the name's lock, or two last users could each leave the cluster to the other.
+	last, err := c.lease.Last()
+	if !c.lease.Is(ownership.Released) || c.lease.Is(ownership.Kept) {
+		return nil
+	}
+	if err != nil || !last {
+		return err
+	}
+	return c.delete(ctx)
+}
+
+func (c *Cluster) keep() error {
+	c.progress.step("Keeping cluster %s until `treacle prune --kept`; its kubeconfig is %s", c.name, c.lease.Kubeconfig())
+	return c.lease.Set(ownership.Kept)
+}
+
+func (c *Cluster) delete(ctx context.Context) error {
+	if err := c.removeNodes(ctx); err != nil {
+		return err
+	}
+	c.progress.step("Deleted cluster %s", c.name)
+	return c.lease.Forget()
+}
+
+// removeNodes goes by the lease's mark, so it spares a cluster that has only the name in common.
+func (c *Cluster) removeNodes(ctx context.Context) error {
+	nodes, err := c.engine.Nodes(ctx, c.name)
+	if err != nil || !c.lease.Owns(nodes) {
+		return err
+	}
+	return c.engine.Remove(ctx, nodes)
+}
+
+func deletionContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(context.WithoutCancel(ctx), deleteBudget, fmt.Errorf("not deleted within %s", deleteBudget))
+}
+
+func (c *Cluster) provider() *cluster.Provider {
+	runtime := cluster.ProviderWithDocker()
+	if c.engine == engine.Podman {
+		runtime = cluster.ProviderWithPodman()
+	}
+	return cluster.NewProvider(runtime, cluster.ProviderWithLogger(kindLogger{progress: c.progress}))
+}

@@ -1,0 +1,132 @@
+package kindconfig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kind/pkg/apis/config/defaults"
+	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
+)
+
+const (
+	configVersion  = "kind.x-k8s.io/v1alpha4"
+	maxConfigBytes = 1 << 20
+)
+
+// planNodes leaves in s.config a private configuration that lists every node with its role and image.
+func (s *settings) planNodes() error {
+	switch {
+	case s.configFile != "":
+		config, err := readConfig(s.configFile)
+		if err != nil {
+			return fmt.Errorf("kind config %s: %w", s.configFile, err)
+		}
+		s.config = config
+	case s.config != nil:
+		s.config = s.config.DeepCopy()
+	default:
+		s.config = &v1alpha4.Cluster{}
+	}
+	nodes := s.config.Nodes
+	if len(nodes) == 0 {
+		nodes = []v1alpha4.Node{{}}
+	}
+	if s.workers != nil {
+		n, listed := *s.workers, countRole(nodes, v1alpha4.WorkerRole)
+		if n < 0 || n > maxWorkers {
+			return fmt.Errorf("Workers(%d): choose from 0 to %d", n, maxWorkers)
+		}
+		if n < listed {
+			return fmt.Errorf("Workers(%d) contradicts the kind config, which lists %d: drop one of the two", n, listed)
+		}
+		nodes = append(nodes, slices.Repeat([]v1alpha4.Node{{Role: v1alpha4.WorkerRole}}, n-listed)...)
+	}
+	for i := range nodes {
+		nodes[i].Role = cmp.Or(nodes[i].Role, v1alpha4.ControlPlaneRole)
+		nodes[i].Image = cmp.Or(s.image, nodes[i].Image, strings.TrimSpace(os.Getenv("TREACLE_NODE_IMAGE")), defaults.Image)
+	}
+	s.config.Nodes = nodes
+	return nil
+}
+
+func readConfig(path string) (*v1alpha4.Cluster, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	if len(text) > maxConfigBytes {
+		return nil, errors.New("larger than the limit of 1 MiB")
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(string(text)))
+	decoder.KnownFields(true)
+	var configs []*v1alpha4.Cluster
+	for {
+		var config *v1alpha4.Cluster // stays nil for an empty document
+		if err := decoder.Decode(&config); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if config != nil {
+			configs = append(configs, config)
+		}
+	}
+	if len(configs) != 1 {
+		return nil, fmt.Errorf("holds %d documents: it needs exactly one, of kind Cluster", len(configs))
+	}
+	if c := configs[0]; c.Kind != "Cluster" || c.APIVersion != configVersion {
+		return nil, fmt.Errorf("has kind %q and apiVersion %q: it needs Cluster and %s", c.Kind, c.APIVersion, configVersion)
+	}
+	return configs[0], nil
+}
+
+func countRole(nodes []v1alpha4.Node, role v1alpha4.NodeRole) int {
+	n := 0
+	for _, node := range nodes {
+		if node.Role == role {
+			n++
+		}
+	}
+	return n
+}
+
+// nodeNames predicts the names that kind gives to containers.
+func nodeNames(cluster string, nodes []v1alpha4.Node) []string {
+	var names []string
+	for i, node := range nodes {
+		name := cluster + "-" + string(node.Role)
+		if n := countRole(nodes[:i+1], node.Role); n > 1 {
+			name += strconv.Itoa(n)
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// adaptToBuiltImage adds what a node image from `treacle image` needs. The user's own patches come later, and win.
+func adaptToBuiltImage(config *v1alpha4.Cluster, etcdTag string) {
+	// Its kube-proxy has nft and no iptables.
+	config.Networking.KubeProxyMode = cmp.Or(config.Networking.KubeProxyMode, v1alpha4.NFTablesProxyMode)
+	patches := []string{
+		// kubeadm chooses etcd's flags by its tag.
+		fmt.Sprintf("kind: ClusterConfiguration\netcd: {local: {imageTag: %q}}", etcdTag),
+		// Lets the kubelet run where root lacks CAP_SYS_RESOURCE.
+		"kind: KubeletConfiguration\nfeatureGates: {KubeletInUserNamespace: true}",
+	}
+	if countRole(config.Nodes, v1alpha4.ControlPlaneRole) == 1 {
+		patches = append(patches, "kind: InitConfiguration\npatches: {directory: /kind/patches}")
+	}
+	config.KubeadmConfigPatches = append(patches, config.KubeadmConfigPatches...)
+}
