@@ -1,0 +1,32 @@
+package terminal
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/treacle-test/treacle/report"
+)
+
+// Summary prints why each test that did not pass did not, the totals, and where the report is.
+// dir is the directory that the run was written to.
+func Summary(out io.Writer, run report.Run, dir string) {
+	s := styleOf(out)
+	for _, t := range run.Tests {
+		if t.Verdict() == report.Passed {
+			continue
+		}
+		fmt.Fprintf(out, "\n%s\n", s.verdictLine(t))
+		// The bar keeps a line of a workload's log from being read as a command by a CI runner.
+		for line := range strings.SplitSeq(t.Explain(dir), "\n") {
+			fmt.Fprintf(out, "  %s %s\n", s.paint(faint, "|"), line)
+		}
+	}
+	fmt.Fprintln(out)
+	for _, u := range run.Unreadable {
+		fmt.Fprintf(out, "%scould not read %s\n", s.paint(verdictColours[report.Broken], label(string(report.Broken))), u)
+	}
+	fmt.Fprintf(out, "%s (%s)\n", s.paint(verdictColours[run.Verdict()], run.String()), clock(run.Took))
+	fmt.Fprintf(out, "report: %s\n", printable(filepath.Join(dir, "report.html")))
+}
