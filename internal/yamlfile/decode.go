@@ -23,6 +23,11 @@ func (n *Node) Decode(into any) bool {
 	return n == nil || n.decode(reflect.ValueOf(into).Elem(), "")
 }
 
+// DecodeAs is [Node.Decode] with messages that start with the name of the value's field.
+func (n *Node) DecodeAs(field string, into any) bool {
+	return n == nil || n.decode(reflect.ValueOf(into).Elem(), field+": ")
+}
+
 // decode's label is the key above the value, with its colon, to start messages with.
 func (n *Node) decode(v reflect.Value, label string) bool {
 	if n.unknown || n.file.full() {
@@ -37,9 +42,11 @@ func (n *Node) decode(v reflect.Value, label string) bool {
 		return true
 	}
 	if v.Kind() == reflect.Pointer {
-		if v.IsNil() {
-			v.Set(reflect.New(v.Type().Elem()))
+		fresh := reflect.New(v.Type().Elem()) // a copy of the outer struct may share the old one
+		if !v.IsNil() {
+			fresh.Elem().Set(v.Elem())
 		}
+		v.Set(fresh)
 		return n.decode(v.Elem(), label)
 	}
 	text, isText := v.Addr().Interface().(encoding.TextUnmarshaler)

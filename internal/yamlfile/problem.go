@@ -65,7 +65,7 @@ func (n *Node) Warnf(format string, args ...any) {
 	}
 }
 
-// Refuse records each error that err joins. One with a method Field() string is put at that key's line.
+// Refuse records each error that err joins. One whose first word is a key of the map is put at that key's line.
 func (n *Node) Refuse(err error) {
 	switch err := err.(type) { //nolint:errorlint // only the outermost error's shape matters
 	case nil:
@@ -73,10 +73,9 @@ func (n *Node) Refuse(err error) {
 		for _, one := range err.Unwrap() {
 			n.Refuse(one)
 		}
-	case interface{ Field() string }:
-		n.At(err.Field()).Errorf("%v", err)
 	default:
-		n.Errorf("%v", err)
+		field, _, _ := strings.Cut(err.Error(), " ")
+		n.At(strings.TrimSuffix(field, ":")).Errorf("%v", err)
 	}
 }
 
