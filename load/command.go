@@ -14,10 +14,10 @@ func init() { Register("command", func() Driver { return new(Command) }) }
 // It is not given the credentials: let it take them from the container's environment.
 type Command struct {
 	// Write acknowledges a write by exiting with 0.
-	Write []string `yaml:"write"`
+	Write []string `yaml:"write" required:"true" doc:"The command that stores {value} under {key}, as a list."`
 	// Read prints a key's value, or nothing if the key is missing, and exits with 0 either way.
 	// Without it there is no read-back.
-	Read []string `yaml:"read"`
+	Read []string `yaml:"read" doc:"The command that prints the value of {key}, or nothing."`
 }
 
 // Validate reports commands that could not write, or could not be read back.

@@ -37,7 +37,7 @@ type Client interface {
 // A Reader is a [Client] whose writes can be read back. Other clients give figures only.
 type Reader interface {
 	Client
-	// Read returns the values of those keys that exist. If it cannot tell, it returns an error.
+	// Read returns the values of those of up to 100 keys that exist. If it cannot tell, it returns an error.
 	Read(ctx context.Context, keys []string) (map[string]string, error)
 }
 

@@ -37,7 +37,7 @@ func (l *ledger) figures(from, to time.Duration) Figures {
 	for n := range end {
 		if at := l.ended(n); l.outcomes[n].status() != acknowledged {
 			if n >= first {
-				failures = append(failures, min(at, to))
+				failures = append(failures, l.due(n), min(at, to))
 			}
 		} else if at >= from && at < to {
 			successes = append(successes, at)

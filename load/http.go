@@ -19,14 +19,14 @@ func init() { Register("http", func() Driver { return new(HTTP) }) }
 // A 2xx status acknowledges it; redirects are not followed. Credentials with a user are sent as
 // basic authentication, and a password alone as a bearer token.
 type HTTP struct {
-	Port    int               `yaml:"port"`   // default 80, or 443 with TLS
-	Method  string            `yaml:"method"` // default GET, or POST with a body
-	Path    string            `yaml:"path"`   // with any query; default /
-	Body    string            `yaml:"body"`
-	Headers map[string]string `yaml:"headers"`
+	Port    int               `yaml:"port" doc:"Default 80, or 443 with TLS."`
+	Method  string            `yaml:"method" doc:"Default GET, or POST with a body."`
+	Path    string            `yaml:"path" doc:"The path, with any query. Default /."`
+	Body    string            `yaml:"body" doc:"The body of each request."`
+	Headers map[string]string `yaml:"headers" doc:"Headers for every request."`
 	// Read is the path at which GET answers with a body that contains a key's value, or with 404
 	// if the key is missing. Without it there is no read-back.
-	Read string `yaml:"read"`
+	Read string `yaml:"read" doc:"The path at which GET returns the value of {key}, or 404."`
 }
 
 const longestBody = 4 << 20

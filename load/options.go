@@ -10,21 +10,21 @@ import (
 // Options shape a run. The zero value of each field stands for its default.
 type Options struct {
 	// Name labels the load in messages and reports. The default is the driver's name.
-	Name string `yaml:"name"`
+	Name string `yaml:"name" doc:"Labels the load in messages and reports. Default: the driver's name."`
 	// Rate is how many requests are due each second: 25, or 2 for a [Command]. From 0.1 to 100,000.
-	Rate float64 `yaml:"rate"`
+	Rate float64 `yaml:"rate" doc:"Requests due each second. Default 25, or 2 for a command." zero:"leave it out for the default"`
 	// Timeout is how long after it was due a request counts as failed: 5s, and at most 15m.
-	Timeout time.Duration `yaml:"timeout"`
+	Timeout time.Duration `yaml:"timeout" doc:"How long after it was due a request counts as failed. Default 5s." zero:"leave it out for the default"`
 	// Connections caps the requests in flight: 64, and at most 10,000. They are opened on demand.
-	Connections int `yaml:"connections"`
+	Connections int `yaml:"connections" doc:"The most requests in flight. Default 64." zero:"leave it out for the default"`
 	// ValueSize is the bytes in each value: 64. From 16 to 1 MiB.
-	ValueSize int `yaml:"valueSize"`
+	ValueSize int `yaml:"valueSize" doc:"Bytes in each value. Default 64." zero:"leave it out for the default"`
 	// AllowLoss is how many acknowledged writes may be missing at the end.
-	AllowLoss int64 `yaml:"allowLoss"`
+	AllowLoss int64 `yaml:"allowLoss" doc:"How many acknowledged writes may be missing at the end. Default 0."`
 	// StartWithin is the budget for the store to accept a first write: 1m.
-	StartWithin time.Duration `yaml:"startWithin"`
+	StartWithin time.Duration `yaml:"startWithin" doc:"The budget for the store to accept a first write. Default 1m." zero:"leave it out for the default"`
 	// ReadBackWithin is the budget for the read-back, with any wait for the store to return: 1m.
-	ReadBackWithin time.Duration `yaml:"readBackWithin"`
+	ReadBackWithin time.Duration `yaml:"readBackWithin" doc:"The budget for the read-back. Default 1m." zero:"leave it out for the default"`
 }
 
 // Validate reports every option that is out of range.
@@ -45,8 +45,16 @@ func within[T cmp.Ordered](field string, value, low, high T) error {
 	if value == unset || (value >= low && value <= high) {
 		return nil
 	}
-	return fmt.Errorf("%s is %v: it must be from %v to %v", field, value, low, high)
+	return fieldError{field, fmt.Errorf("%s is %v: it must be from %v to %v", field, value, low, high)}
 }
+
+// fieldError lets a file's reader point at the line of the option.
+type fieldError struct {
+	field string
+	error
+}
+
+func (e fieldError) Field() string { return e.field }
 
 func (o Options) withDefaults(d Driver) Options {
 	switch d.(type) {

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	listEvery = time.Second            // how stale the list of members may be
-	avoidFor  = time.Second            // how long a member that failed is passed over for others
-	retryWait = 100 * time.Millisecond // the least time between attempts on a member that is down
+	listEvery  = time.Second            // how stale the list of members may be
+	lookBudget = 3 * time.Second        // for listing the members, and for probing them
+	avoidFor   = time.Second            // how long a member that failed is passed over for others
+	retryWait  = 100 * time.Millisecond // the least time between attempts on a member that is down
 )
 
 // pool spreads requests over the members that take writes, and reconnects when they change.
@@ -31,6 +32,7 @@ type pool struct {
 type member struct {
 	name   string
 	idle   []Client
+	used   bool // whether a connection was ever tried
 	gone   bool
 	failed time.Time
 	down   error // why the last attempt to connect failed
@@ -62,7 +64,7 @@ func (p *pool) use(ctx context.Context, f func(Client) error) error {
 	return errors.Join(refusals...)
 }
 
-// candidates orders the members for one request: in turn, with those that just failed last.
+// candidates orders the members for one request: in turn, with those that are down or just failed last.
 func (p *pool) candidates(ctx context.Context) ([]*member, error) {
 	if err := p.refresh(ctx); err != nil {
 		return nil, err
@@ -76,7 +78,7 @@ func (p *pool) candidates(ctx context.Context) ([]*member, error) {
 	var sound, suspect []*member
 	for i := range p.members {
 		m := p.members[(p.turn+i)%len(p.members)]
-		if time.Since(m.failed) < avoidFor {
+		if m.down != nil || time.Since(m.failed) < avoidFor {
 			suspect = append(suspect, m)
 		} else {
 			sound = append(sound, m)
@@ -97,12 +99,33 @@ func (p *pool) refresh(ctx context.Context) error {
 	return p.list(ctx)
 }
 
-// follow keeps the list of members current until ctx ends. A failed listing keeps the last one.
+// follow keeps the members current until ctx ends. A failed listing keeps the last one.
 func (p *pool) follow(ctx context.Context) {
 	for sleep(ctx, listEvery) {
-		listing, cancel := context.WithTimeout(ctx, 10*listEvery)
+		listing, cancel := context.WithTimeout(ctx, lookBudget)
 		_ = p.list(listing)
 		cancel()
+		p.probe(ctx)
+	}
+}
+
+// probe connects to the members that are down or unused, so that no request pays for finding out
+// whether a member is back, or is a replica.
+func (p *pool) probe(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lookBudget)
+	defer cancel()
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.members {
+		if m.down != nil || !m.used {
+			probes.Go(func() {
+				if c, err := p.connect(ctx, m); err == nil {
+					p.give(m, c, nil)
+				}
+			})
+		}
 	}
 }
 
@@ -147,14 +170,17 @@ func (p *pool) take(ctx context.Context, m *member) (Client, error) {
 			p.mu.Unlock()
 			return nil, down
 		}
-		m.failed = time.Now() // other requests go elsewhere while this one finds out
+		m.failed = time.Now() // other requests do not pile on while this one finds out
 	}
 	p.mu.Unlock()
+	return p.connect(ctx, m)
+}
 
+func (p *pool) connect(ctx context.Context, m *member) (Client, error) {
 	c, err := p.driver.Connect(ctx, Member{Name: m.name, Credentials: p.endpoint.Credentials, endpoint: p.endpoint})
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	m.down, m.failed = err, time.Time{}
+	m.used, m.down, m.failed = true, err, time.Time{}
 	if err != nil {
 		m.failed = time.Now()
 	}

@@ -66,6 +66,7 @@ func Start(ctx context.Context, d Driver, e Endpoint, o Options) (*Run, error) {
 		r.release()
 		return nil, err
 	}
+	r.pool.probe(ctx)
 	pacing, stop := context.WithCancel(running)
 	r.stopPacing, r.start = stop, time.Now()
 	go r.pace(pacing, running)
