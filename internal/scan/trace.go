@@ -48,12 +48,13 @@ type Trace struct {
 	Evidence  []string `json:"evidence,omitempty"`
 
 	// The rest identifies the very thing, so that a repair cannot hit its successor.
-	PID     int    `json:"pid,omitempty"`     // the process, or one that sees the mount or directory
-	Started uint64 `json:"started,omitempty"` // a process's start, in clock ticks since boot
-	MountNS uint64 `json:"mountNS,omitempty"`
-	MountID int    `json:"mountID,omitempty"`
-	Device  uint64 `json:"device,omitempty"`
-	Inode   uint64 `json:"inode,omitempty"`
+	PID      int    `json:"pid,omitempty"`     // the process, or one that sees the mount or directory
+	Started  uint64 `json:"started,omitempty"` // a process's start in clock ticks, or a directory's birth time
+	MountNS  uint64 `json:"mountNS,omitempty"`
+	MountID  int    `json:"mountID,omitempty"`
+	Device   uint64 `json:"device,omitempty"`
+	Inode    uint64 `json:"inode,omitempty"`
+	NodePath string `json:"nodePath,omitempty"` // of a directory that was reached from the node, not through PID
 }
 
 // Key is the same for the same trace in two scans of one node, whatever its state.
@@ -62,9 +63,9 @@ func (t Trace) Key() string {
 	case Process, Thread:
 		return fmt.Sprintf("%s/%d/%d", t.Kind, t.PID, t.Started)
 	case Mount:
-		return fmt.Sprintf("%s/%d/%d/%s", t.Kind, t.MountNS, t.MountID, t.Path)
+		return fmt.Sprintf("%s/%d/%d/%d/%s", t.Kind, t.MountNS, t.MountID, t.Device, t.Path)
 	default:
-		return fmt.Sprintf("%s/%d/%d", t.Kind, t.Device, t.Inode)
+		return fmt.Sprintf("%s/%d/%d/%d", t.Kind, t.Device, t.Inode, t.Started)
 	}
 }
 
