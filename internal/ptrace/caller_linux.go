@@ -1,0 +1,204 @@
+package ptrace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	stubRoom    = 256 // the end of a vDSO holds padding or section headers, which no running program reads
+	syscallStop = unix.SIGTRAP | 0x80
+)
+
+// Caller makes system calls as a frozen process.
+type Caller struct {
+	freezer *Freezer
+	thread  *thread
+	saved   registers
+	stub    uintptr
+}
+
+// Borrow lends fn the main thread of a frozen process, and then leaves that thread as it was.
+func (f *Freezer) Borrow(pid int, fn func(*Caller) error) error {
+	t := f.threads[pid]
+	if t == nil || !t.stopped {
+		return ErrGone
+	}
+	err := (&Caller{freezer: f, thread: t}).borrow(fn)
+	if err != nil && (t.gone || t.killed()) {
+		return ErrGone
+	}
+	return err
+}
+
+// killed reports whether a stopped thread has left its stop, as only SIGKILL makes it do.
+func (t *thread) killed() bool {
+	_, err := t.registers()
+	return errors.Is(err, unix.ESRCH)
+}
+
+func (c *Caller) borrow(fn func(*Caller) error) (err error) {
+	t := c.thread
+	if c.saved, err = t.registers(); err != nil {
+		return err
+	}
+	var mask uint64
+	if err := requestInto(unix.PTRACE_GETSIGMASK, t.tid, 8, unsafe.Pointer(&mask)); err != nil {
+		return err
+	}
+	end, err := vdsoEnd(t.pid)
+	if err != nil {
+		return err
+	}
+	c.stub = end - stubRoom
+	code := c.saved.stub(mask)
+	padding, err := c.keep(c.stub, len(code))
+	if err != nil {
+		return err
+	}
+	sequence, err := c.keepSequence()
+	if err != nil {
+		return err
+	}
+	if _, err := unix.PtracePokeData(t.tid, c.stub, code); err != nil {
+		return fmt.Errorf("writing to the vDSO of process %d: %w", t.pid, err)
+	}
+	// In this order, and back in the reverse, the tracer may die between any two steps.
+	if err := c.aim(unix.SYS_GETPID, [6]uintptr{}); err != nil {
+		return err
+	}
+	if err := c.setMask(^uint64(0)); err != nil {
+		return err
+	}
+	failure := fn(c)
+	if err := c.park(); err != nil {
+		return errors.Join(failure, err)
+	}
+	return errors.Join(failure, c.setMask(mask), sequence(), t.setRegisters(&c.saved), padding())
+}
+
+// keep returns a function that puts back what the process's memory now holds.
+func (c *Caller) keep(addr uintptr, size int) (restore func() error, err error) {
+	old := make([]byte, size)
+	_, err = unix.PtracePeekData(c.thread.tid, addr, old)
+	return func() error {
+		_, err := unix.PtracePokeData(c.thread.tid, addr, old)
+		return err
+	}, err
+}
+
+// keepSequence saves the pointer to the thread's restartable sequence. The kernel clears it when the
+// thread runs elsewhere, and would then resume an interrupted sequence where it has to abort it.
+func (c *Caller) keepSequence() (restore func() error, err error) {
+	var rseq struct {
+		area uint64
+		_    [4]uint32
+	}
+	if err := requestInto(unix.PTRACE_GET_RSEQ_CONFIGURATION, c.thread.tid, unsafe.Sizeof(rseq), unsafe.Pointer(&rseq)); err != nil || rseq.area == 0 {
+		return func() error { return nil }, nil // this kernel or this thread has none
+	}
+	return c.keep(uintptr(rseq.area)+8, 8)
+}
+
+func (c *Caller) setMask(mask uint64) error {
+	return requestInto(unix.PTRACE_SETSIGMASK, c.thread.tid, 8, unsafe.Pointer(&mask))
+}
+
+func (c *Caller) aim(number uintptr, args [6]uintptr) error {
+	r := c.saved
+	r.aim(c.stub, number, args)
+	return c.thread.setRegisters(&r)
+}
+
+// Call makes a system call with up to six arguments. The call's own failure is a [unix.Errno].
+func (c *Caller) Call(number uintptr, args ...uintptr) (uintptr, error) {
+	var all [6]uintptr
+	copy(all[:], args)
+	if err := c.aim(number, all); err != nil {
+		return 0, err
+	}
+	for range 2 { // into the call, and out of it
+		if err := c.advance(unix.PTRACE_SYSCALL, func() bool { return c.thread.status.StopSignal() == syscallStop }); err != nil {
+			return 0, err
+		}
+	}
+	r, err := c.thread.registers()
+	if err != nil {
+		return 0, err
+	}
+	if result := int64(r.result()); result < 0 && result > -4096 {
+		return 0, unix.Errno(-result)
+	}
+	return uintptr(r.result()), nil
+}
+
+// park brings the thread to the kind of stop in which it was frozen: only from there does the kernel
+// restart the call that it was in.
+func (c *Caller) park() error {
+	if err := unix.PtraceInterrupt(c.thread.tid); err != nil {
+		return err
+	}
+	return c.advance(unix.PTRACE_CONT, c.thread.trapped)
+}
+
+// advance resumes the thread until it stops as wanted. Of signals only SIGSTOP and faults get past the mask.
+func (c *Caller) advance(how int, wanted func() bool) error {
+	t := c.thread
+	for signal := unix.Signal(0); ; {
+		if err := t.resume(how, signal); err != nil {
+			return err
+		}
+		for !t.stopped {
+			if _, err := c.freezer.reap(0); err != nil {
+				return err
+			}
+			if t.gone {
+				return ErrGone
+			}
+		}
+		switch stop := t.status.StopSignal(); {
+		case wanted():
+			return nil
+		case t.trapped():
+			signal = 0
+		case stop == unix.SIGSTOP:
+			signal = stop
+		default:
+			return fmt.Errorf("process %d got %s during a call made for it", t.pid, unix.SignalName(stop))
+		}
+	}
+}
+
+func (c *Caller) write(addr uintptr, data []byte) error {
+	_, err := unix.ProcessVMWritev(c.thread.tid, local(data), []unix.RemoteIovec{{Base: addr, Len: len(data)}}, 0)
+	return os.NewSyscallError("process_vm_writev", err)
+}
+
+func (c *Caller) read(addr uintptr, data []byte) error {
+	_, err := unix.ProcessVMReadv(c.thread.tid, local(data), []unix.RemoteIovec{{Base: addr, Len: len(data)}}, 0)
+	return os.NewSyscallError("process_vm_readv", err)
+}
+
+func local(data []byte) []unix.Iovec {
+	return []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}
+}
+
+func vdsoEnd(pid int) (uintptr, error) {
+	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+	if err != nil {
+		return 0, err
+	}
+	for line := range bytes.Lines(maps) {
+		var start, end uintptr
+		if bytes.HasSuffix(line, []byte(" [vdso]\n")) && !bytes.ContainsRune(line, '/') {
+			_, err := fmt.Sscanf(string(line), "%x-%x", &start, &end)
+			return end, err
+		}
+	}
+	return 0, fmt.Errorf("process %d has no vDSO", pid)
+}
