@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -32,6 +31,7 @@ type Run struct {
 	Took       time.Duration `json:"tookNs"`
 	Tests      []Test        `json:"tests"`                // in order of starting
 	Unreadable []Unreadable  `json:"unreadable,omitempty"` // this run's records that could not be read
+	Trend      *Trend        `json:"trend,omitempty"`      // set by [Merge]
 }
 
 // Unreadable is a file that should have held a record and did not.
@@ -94,7 +94,7 @@ func (r Run) worstFirst() []Test {
 	return tests
 }
 
-// settle orders the tests and derives the run's span from them.
+// settle orders the tests and derives the run's span from them. A run with none keeps its start.
 func (r *Run) settle() {
 	r.Format = Format
 	if r.Tests == nil {
@@ -103,7 +103,7 @@ func (r *Run) settle() {
 	slices.SortStableFunc(r.Tests, func(a, b Test) int {
 		return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.Suite, b.Suite), cmp.Compare(a.Name, b.Name))
 	})
-	r.Start, r.Took = time.Time{}, 0
+	r.Took = 0
 	for _, t := range r.Tests {
 		r.Start = r.Tests[0].Start
 		r.Took = max(r.Took, t.Start.Add(t.Took).Sub(r.Start))
@@ -120,6 +120,10 @@ func Read(path string) (Run, error) {
 }
 
 func readRun(path string) (Run, error) {
+	return readWith(path, func(data []byte, r *Run) error { return json.Unmarshal(data, r) })
+}
+
+func readWith(path string, unmarshal func([]byte, *Run) error) (Run, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return Run{}, withoutPath(err)
@@ -130,16 +134,14 @@ func readRun(path string) (Run, error) {
 	if info.Size() > maxReportSize {
 		return Run{}, fmt.Errorf("%d MiB is over the limit of %d MiB for a report", info.Size()>>20, maxReportSize>>20)
 	}
-	file, err := os.Open(path)
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
 	if err != nil {
 		return Run{}, withoutPath(err)
 	}
-	defer file.Close()
-	data, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
-	if err != nil {
-		return Run{}, withoutPath(err)
-	}
-	return decodeRun(data)
+	return decodeRun(data, unmarshal)
 }
 
 func withoutPath(err error) error {
@@ -149,9 +151,9 @@ func withoutPath(err error) error {
 	return err
 }
 
-func decodeRun(data []byte) (Run, error) {
+func decodeRun(data []byte, unmarshal func([]byte, *Run) error) (Run, error) {
 	var run Run
-	err := json.Unmarshal(data, &run)
+	err := unmarshal(data, &run)
 	if err != nil {
 		// A newer format may have changed a field's type, and must be named as newer, not as damaged.
 		var header struct{ Format int }
@@ -164,6 +166,9 @@ func decodeRun(data []byte) (Run, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(data[:syntax.Offset], []byte("\n"))
 		return Run{}, fmt.Errorf("damaged at line %d: %w; restore or remove it", line, err)
+	}
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return Run{}, fmt.Errorf("damaged: %s cannot be a JSON %s; restore or remove it", cmp.Or(mistyped.Field, "a report"), mistyped.Value)
 	}
 	if err != nil {
 		return Run{}, fmt.Errorf("damaged: %w; restore or remove it", err)

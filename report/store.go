@@ -32,6 +32,7 @@ var renderings = []struct {
 	{reportFile, renderJSON},
 	{"junit.xml", renderJUnit},
 	{"summary.md", renderSummary},
+	{"report.html", renderPage},
 }
 
 // Begin starts a suite's run in dir, dropping the records and evidence of that suite's previous run.
@@ -116,11 +117,14 @@ func Save(dir string, t Test) error {
 	return nil
 }
 
-// recordName tells one execution of a test from every other.
-func (t Test) recordName() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d", []rune(t.Name), t.Start.UnixNano()))
-	return fmt.Sprintf("%s-%x%s", slug(t.Name), sum[:6], suiteSuffix(t.Suite))
+// execution tells one execution of a test from every other of its suite, and is a safe file name.
+// It hashes runes, because invalid bytes do not survive JSON.
+func (t Test) execution() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d", string([]rune(t.Name)), t.Start.UnixNano()))
+	return fmt.Sprintf("%s-%x", slug(t.Name), sum[:6])
 }
+
+func (t Test) recordName() string { return t.execution() + suiteSuffix(t.Suite) }
 
 // suiteSuffix lets [Begin] recognise a suite's record even when it cannot be read.
 func suiteSuffix(suite string) string {
@@ -143,15 +147,15 @@ func mergeRecords(dir string) (Run, error) {
 	if err != nil {
 		return Run{}, err
 	}
-	run := Run{ID: os.Getenv(runVariable)}
-	run.addRecords(dir, names)
+	run := Run{ID: os.Getenv(runVariable), Start: time.Now()}
+	run.addRecords(dir, names, readRun)
 	return run, run.writeTo(dir)
 }
 
 // addRecords reads the named records of dir into the run.
-func (r *Run) addRecords(dir string, names []string) {
+func (r *Run) addRecords(dir string, names []string, read func(string) (Run, error)) {
 	for _, name := range names {
-		one, err := readRun(filepath.Join(dir, recordsDir, name))
+		one, err := read(filepath.Join(dir, recordsDir, name))
 		if err != nil {
 			r.Unreadable = append(r.Unreadable, Unreadable{Path: recordsDir + "/" + name, Reason: err.Error()})
 			continue
@@ -194,7 +198,7 @@ func (r Run) writeTo(dir string) error {
 }
 
 func renderJSON(r Run) ([]byte, error) {
-	data, err := json.MarshalIndent(r, "", "\t")
+	data, err := json.Marshal(r)
 	return append(data, '\n'), err
 }
 

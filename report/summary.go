@@ -9,7 +9,7 @@ import (
 
 // GitHub drops a job summary over 1 MiB, so each part of ours is bounded.
 const (
-	maxSummaryPart    = 300 << 10
+	maxSummaryPart    = 200 << 10
 	maxSummaryExplain = 4 << 10
 	maxSummaryName    = 500
 )
@@ -19,8 +19,13 @@ var verdictMarks = map[Verdict]string{Passed: "✅", Failed: "❌", Refused: "�
 func renderSummary(r Run) ([]byte, error) {
 	var b strings.Builder
 	fmt.Fprintf(&b, "## %s Treacle: %s\n", verdictMarks[r.Verdict()], r)
-	var unreadable, problems, rows []string
-	for _, u := range r.Unreadable {
+	var unreadable, changes, problems, rows []string
+	if r.Trend != nil {
+		for _, c := range r.Trend.Changes {
+			changes = append(changes, fmt.Sprintf("| %s | %s | %s |\n", c.Kind, markdown(joinSet(": ", c.Suite, c.Name)), markdown(c.Detail)))
+		}
+	}
+	for _, u := range r.allUnreadable() {
 		unreadable = append(unreadable, "- Could not read "+markdown(u.String())+"\n")
 	}
 	for _, t := range r.worstFirst() {
@@ -32,6 +37,7 @@ func renderSummary(r Run) ([]byte, error) {
 			mark, t.Verdict(), name, brief(t.Took), t.hits(), briefIfAny(t.recovery()), briefIfAny(t.teardownTime())))
 	}
 	writeSection(&b, "", unreadable)
+	writeSection(&b, "| Change | Test | |\n|---|---|---|\n", changes)
 	writeSection(&b, "", problems)
 	writeSection(&b, "| Verdict | Test | Took | Fault hits | Recovery | Teardown |\n|---|---|--:|--:|--:|--:|\n", rows)
 	return []byte(b.String()), nil

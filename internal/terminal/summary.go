@@ -9,7 +9,7 @@ import (
 	"github.com/treacle-test/treacle/report"
 )
 
-// Summary prints why each test that did not pass did not, the totals, and where the report is.
+// Summary prints why each test that did not pass did not, what changed, the totals, and where the report is.
 // dir is the directory that the run was written to.
 func Summary(out io.Writer, run report.Run, dir string) {
 	s := styleOf(out)
@@ -24,9 +24,24 @@ func Summary(out io.Writer, run report.Run, dir string) {
 		}
 	}
 	fmt.Fprintln(out)
+	if run.Trend != nil && run.Trend.Earlier > 0 {
+		s.printTrend(out, run.Trend)
+	}
 	for _, u := range run.Unreadable {
 		fmt.Fprintf(out, "%scould not read %s\n", s.paint(verdictColours[report.Broken], label(string(report.Broken))), u)
 	}
 	fmt.Fprintf(out, "%s (%s)\n", s.paint(verdictColours[run.Verdict()], run.String()), clock(run.Took))
 	fmt.Fprintf(out, "report: %s\n", printable(filepath.Join(dir, "report.html")))
+}
+
+func (s style) printTrend(out io.Writer, trend *report.Trend) {
+	fmt.Fprintf(out, "earlier runs: %d, changes: %d\n", trend.Earlier, len(trend.Changes))
+	for _, c := range trend.Changes {
+		colour := faint
+		if c.Regression() {
+			colour = verdictColours[report.Failed]
+		}
+		fmt.Fprintf(out, "  %s  %s\n", s.paint(colour, fmt.Sprintf("%-*s", len(report.SlowerToRecover), c.Kind)), c)
+	}
+	fmt.Fprintln(out)
 }

@@ -1,0 +1,167 @@
+package report
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"html/template"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+//go:embed page
+var pageFiles embed.FS
+
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"line":      oneLine,
+		"lines":     lines,
+		"shell":     shellLine,
+		"brief":     brief,
+		"ifAny":     briefIfAny,
+		"plural":    plural,
+		"count":     humanize.Comma,
+		"load":      drawLoad,
+		"sweep":     drawSweep,
+		"waterfall": drawWaterfall,
+		"describe":  Finding.describe,
+		"hits":      Fault.hits,
+		"utc":       func(t time.Time) string { return t.UTC().Format("2 January 2006, 15:04 UTC") },
+	}).ParseFS(pageFiles, "page/*"))
+})
+
+// Bounds on what the first screen says of one test; the rest is in the test's own section.
+const (
+	headlineProblems = 2
+	headlineFindings = 3
+	headlineLines    = 4
+)
+
+type page struct {
+	Run
+	Counts     []verdictCount
+	Unreadable []Unreadable
+	Tests      []pageTest
+	History    *historyCharts
+}
+
+type pageTest struct {
+	Test
+	Anchor                       string
+	Open                         bool
+	Survived, Ignored, Unchecked []Finding
+}
+
+func renderPage(r Run) ([]byte, error) {
+	p := page{Run: r, Counts: r.counts(), Unreadable: r.allUnreadable()}
+	for i, t := range r.worstFirst() {
+		test := pageTest{Test: t, Anchor: fmt.Sprintf("test-%d", i+1), Open: t.Verdict() != Passed || i == 0}
+		test.Survived, test.Ignored, test.Unchecked = sortFindings(t.Findings)
+		p.Tests = append(p.Tests, test)
+	}
+	if r.Trend != nil && len(r.Trend.nights) > 1 {
+		history := drawHistory(r.Trend.nights)
+		p.History = &history
+	}
+	var b bytes.Buffer
+	err := pageTemplate().ExecuteTemplate(&b, "page.html", p)
+	return b.Bytes(), err
+}
+
+// Headline answers "did it pass?".
+func (p page) Headline() string {
+	switch failing := len(p.Failing()); {
+	case failing > 0:
+		return fmt.Sprintf("%d of %s did not pass", failing, plural(len(p.Tests), "test"))
+	case len(p.Run.Unreadable) > 0:
+		return plural(len(p.Run.Unreadable), "record") + " could not be read"
+	case len(p.Tests) == 0:
+		return "No tests ran"
+	case len(p.Tests) == 1:
+		return "The test passed"
+	}
+	return fmt.Sprintf("All %d tests passed", len(p.Tests))
+}
+
+// Regressions counts the changes that are for the worse.
+func (p page) Regressions() (n int) {
+	if p.Trend == nil {
+		return 0
+	}
+	for _, c := range p.Trend.Changes {
+		if c.Regression() {
+			n++
+		}
+	}
+	return n
+}
+
+func (p page) Failing() []pageTest {
+	return slices.DeleteFunc(slices.Clone(p.Tests), func(t pageTest) bool { return t.Verdict() == Passed })
+}
+
+// AnchorOf is empty for a test that is not in this run.
+func (p page) AnchorOf(suite, name string) string {
+	for _, t := range p.Tests {
+		if t.key() == (testKey{suite, name}) {
+			return t.Anchor
+		}
+	}
+	return ""
+}
+
+// Verdicts lists each verdict that the test earned, worst first.
+func (t pageTest) Verdicts() []Verdict {
+	earned := []Verdict{t.Verdict()}
+	for _, p := range t.worstProblems() {
+		earned = append(earned, p.Verdict)
+	}
+	return slices.Compact(earned)
+}
+
+func (t pageTest) worstProblems() []Problem {
+	return slices.SortedStableFunc(slices.Values(t.Problems), func(a, b Problem) int { return b.Verdict.ExitCode() - a.Verdict.ExitCode() })
+}
+
+// Why gives the beginnings of the worst problems.
+func (t pageTest) Why() (why []string) {
+	for _, p := range t.worstProblems()[:min(len(t.Problems), headlineProblems)] {
+		rows := strings.SplitN(strings.TrimSpace(p.Message), "\n", headlineLines+1)
+		if len(rows) > headlineLines {
+			rows[headlineLines] = "…"
+		}
+		why = append(why, clip(strings.Join(rows, "\n"), 400))
+	}
+	return why
+}
+
+func (t pageTest) FirstFindings() []Finding {
+	return t.Survived[:min(len(t.Survived), headlineFindings)]
+}
+
+// More counts what Why and FirstFindings leave out.
+func (t pageTest) More() int {
+	return max(len(t.Problems)-headlineProblems, 0) + max(len(t.Survived)-headlineFindings, 0)
+}
+
+// Offset is the time since the test began.
+func (t pageTest) Offset(at time.Time) string {
+	return brief(at.Sub(t.Start).Round(100 * time.Millisecond))
+}
+
+func (t pageTest) Window(f Fault) string { return t.Offset(f.Start) + " to " + t.Offset(t.endOf(f)) }
+
+// EvidenceLink is empty unless the evidence is a directory beside the page.
+func (t pageTest) EvidenceLink() string {
+	if !isEvidenceName(t.Evidence) {
+		return ""
+	}
+	return t.Evidence + "/"
+}
+
+func (t pageTest) Hits() int64                 { return t.hits() }
+func (t pageTest) TeardownTime() time.Duration { return t.teardownTime() }
