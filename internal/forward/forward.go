@@ -1,0 +1,128 @@
+// Package forward connects to a pod's port through the API server, with no local listener.
+package forward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/transport/spdy"
+	"k8s.io/streaming/pkg/httpstream"
+)
+
+// Dial connects to port through address, a pod's portforward subresource. ctx covers only the call.
+// It succeeds even if nothing listens there: the first read then says so.
+//
+// Each connection has a tunnel to itself, so one that stalls or fails cannot disturb another.
+func Dial(ctx context.Context, config *rest.Config, address *url.URL, port int) (net.Conn, error) {
+	type outcome struct {
+		conn net.Conn
+		err  error
+	}
+	opened := make(chan outcome)
+	go func() { // client-go heeds ctx only until it has sent the request
+		conn, err := open(ctx, config, address, port)
+		select {
+		case opened <- outcome{conn, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = conn.Close()
+			}
+		}
+	}()
+	select {
+	case o := <-opened:
+		if o.err != nil {
+			return nil, fmt.Errorf("forwarding port %d: %w", port, o.err)
+		}
+		return o.conn, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("forwarding port %d: %w", port, ctx.Err())
+	}
+}
+
+func open(ctx context.Context, config *rest.Config, address *url.URL, port int) (net.Conn, error) {
+	transport, upgrader, err := spdy.RoundTripperFor(config)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	tunnel, _, err := spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
+	if err != nil {
+		return nil, err
+	}
+	var streams [2]httpstream.Stream
+	for i, kind := range []string{corev1.StreamTypeError, corev1.StreamTypeData} {
+		headers := http.Header{}
+		headers.Set(corev1.StreamType, kind)
+		headers.Set(corev1.PortHeader, strconv.Itoa(port))
+		headers.Set(corev1.PortForwardRequestIDHeader, "0")
+		if streams[i], err = tunnel.CreateStream(headers); err != nil {
+			_ = tunnel.Close()
+			return nil, err
+		}
+	}
+	return splice(tunnel, streams[0], streams[1]), nil
+}
+
+// conn is the near end of a pipe, which gives a stream the deadlines that database clients need.
+type conn struct {
+	net.Conn
+	complaint atomic.Pointer[error] // the node's, if it could not reach the port
+}
+
+func splice(tunnel io.Closer, complaints, data httpstream.Stream) *conn {
+	near, far := net.Pipe()
+	c, heard := &conn{Conn: near}, make(chan struct{})
+	go func() {
+		defer close(heard)
+		if text, _ := io.ReadAll(complaints); len(text) > 0 {
+			c.complaint.Store(new(errors.New(string(text))))
+			_ = far.Close()
+		}
+	}()
+	go func() {
+		_, _ = io.Copy(far, data)
+		select { // the reason can arrive just after the end
+		case <-heard:
+		case <-time.After(50 * time.Millisecond):
+		}
+		_ = far.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(data, far)
+		_ = far.Close()
+		_ = tunnel.Close()
+	}()
+	return c
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	return n, c.explain(err)
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	return n, c.explain(err)
+}
+
+func (c *conn) explain(err error) error {
+	if complaint := c.complaint.Load(); err != nil && complaint != nil {
+		return *complaint
+	}
+	return err
+}
