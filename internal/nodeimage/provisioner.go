@@ -1,0 +1,61 @@
+package nodeimage
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+const provisionerModule = "github.com/rancher/local-path-provisioner"
+
+// buildProvisioner also fetches kind's module, for the files of its base image.
+// The module files are embedded under other names because Go leaves nested modules out of a download.
+func (b *build) buildProvisioner(ctx context.Context) (err error) {
+	b.step("compiling local-path-provisioner")
+	for _, ext := range []string{".mod", ".sum"} {
+		text, err := files.ReadFile("files/provisioner" + ext)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(b.path("provisioner/go"+ext), text, 0o644); err != nil {
+			return err
+		}
+	}
+	if b.kindSource, err = b.download(ctx, kindModule); err != nil {
+		return err
+	}
+	if b.provisionerSource, err = b.download(ctx, provisionerModule); err != nil {
+		return err
+	}
+	_, err = b.command(ctx, "provisioner", "go", "build", "-mod=readonly", "-buildvcs=false", "-ldflags=-s -w", "-o", "local-path-provisioner", provisionerModule)
+	return err
+}
+
+func (b *build) download(ctx context.Context, module string) (string, error) {
+	out, err := b.command(ctx, "provisioner", "go", "mod", "download", "-x", "-json", module)
+	if err != nil {
+		return "", err
+	}
+	var downloaded struct{ Dir string }
+	err = json.Unmarshal([]byte(out), &downloaded)
+	return downloaded.Dir, err
+}
+
+var provisionerProbes = regexp.MustCompile(`(?s) +startupProbe:.*?\n( +volumeMounts:)`)
+
+// storageManifest is the provisioner's own, with the class and directory of kind's stock image,
+// and without the probes that would restart it on a busy machine.
+func (b *build) storageManifest() ([]byte, error) {
+	text, err := os.ReadFile(filepath.Join(b.provisionerSource, "deploy", "local-path-storage.yaml"))
+	if err != nil {
+		return nil, err
+	}
+	manifest := strings.NewReplacer(
+		"  name: local-path\n", "  name: standard\n  annotations: {storageclass.kubernetes.io/is-default-class: \"true\"}\n",
+		"/opt/local-path-provisioner", "/var/local-path-provisioner",
+	).Replace(string(text))
+	return provisionerProbes.ReplaceAll([]byte(manifest), []byte("$1")), nil
+}
