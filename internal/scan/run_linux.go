@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -257,11 +258,17 @@ func (s *scanner) listContainer(v *view) {
 }
 
 func (s *scanner) checkExists(p string) {
-	h, err := s.own.open(p, innerLinks)
+	follow := innerLinks
+	if strings.HasSuffix(p, "/") {
+		follow = allLinks
+	}
+	h, err := s.own.open(p, follow)
 	switch {
 	case err == nil:
-		s.result.Present = append(s.result.Present, Present{Path: p, HoldsData: !h.empty()})
-		h.close()
+		defer h.close()
+		if st, err := h.stat(); follow == innerLinks || err != nil || st.Mode&unix.S_IFMT == unix.S_IFDIR {
+			s.result.Present = append(s.result.Present, Present{Path: p, HoldsData: !h.empty()})
+		}
 	case !gone(err) && !errors.Is(err, unix.ENOTDIR):
 		s.cannot(Place{}, p, err)
 	}

@@ -14,7 +14,8 @@ type Request struct {
 	Everything bool `json:"everything,omitempty"`
 	// Dirs are volume directories to walk. One that does not exist holds no trace.
 	Dirs []string `json:"dirs,omitempty"`
-	// Exists are paths to list in [Result.Present] if they still exist.
+	// Exists are paths to list in [Result.Present] if they still exist. One that ends in a slash
+	// must be a directory, or a link to one.
 	Exists []string `json:"exists,omitempty"`
 	// Owner is the fixture whose helper, mounts and namespace markers are traces.
 	Owner string `json:"owner,omitempty"`
