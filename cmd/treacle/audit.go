@@ -1,0 +1,64 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/treacle-test/treacle/internal/audit"
+	"github.com/treacle-test/treacle/report"
+)
+
+func init() { commands = append(commands, auditCommand) }
+
+func auditCommand() *cobra.Command {
+	var (
+		local, asJSON, repair bool
+		dirs                  []string
+	)
+	cmd := &cobra.Command{
+		Use:   "audit (--local [--dir DIR]... | --kind NAME)",
+		Short: "Look for what fault injectors have left behind",
+		Long: `Look for the processes, stopped threads, FUSE mounts, directories and objects that Chaos Mesh,
+ChaosBlade and Treacle leave, in every mount namespace. A dead or stopped mount does not block it.
+
+It exits 0 if there are none, 3 if there are any, and 4 if it could not look everywhere.
+With --repair it ends injectors and removes their mounts and empty directories, then looks again.
+It never moves or deletes data, and leaves a running Treacle test alone.`,
+		Example: `  treacle audit --kind dev
+  sudo treacle audit --local --dir /var/lib/postgresql --repair
+  treacle audit --kind dev --json | jq '.findings[] | select(.holdsData)'`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !local {
+				return errors.New("say where to look: --local for this machine, or --kind NAME for a kind cluster")
+			}
+			target, err := audit.Local(cmd.Context(), dirs)
+			if errors.Is(err, audit.ErrNoDirectory) {
+				return err
+			} else if err != nil {
+				return exitWith(report.Broken, err)
+			}
+			result := audit.Run(cmd.Context(), target, repair)
+			if asJSON {
+				encoder := json.NewEncoder(cmd.OutOrStdout())
+				encoder.SetIndent("", "  ")
+				err = encoder.Encode(result)
+			} else {
+				_, err = fmt.Fprint(cmd.OutOrStdout(), result)
+			}
+			if err != nil {
+				return exitWith(report.Broken, err)
+			}
+			return exitWith(result.Verdict, nil)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&local, "local", false, "look at this machine (Linux, as root)")
+	flags.StringArrayVar(&dirs, "dir", nil, "also walk this directory; may be repeated")
+	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
+	flags.BoolVar(&repair, "repair", false, "remove what can be removed without touching data")
+	return cmd
+}
