@@ -18,7 +18,7 @@ import (
 )
 
 // grace is how long an injector gets to undo its own work after SIGTERM, and to die after SIGKILL.
-const grace = 3 * time.Second
+const grace = 10 * time.Second
 
 const alreadyGone = "already gone"
 
@@ -133,21 +133,26 @@ func (s *survey) resume(t Trace) (string, error) {
 }
 
 func (s *survey) detach(t Trace) (string, error) {
-	v := s.byNS[t.MountNS]
-	if v == nil {
-		return alreadyGone, s.unseen()
+	over := alreadyGone
+	if t.HoldsData {
+		over = "already no longer displaced"
 	}
-	v, err := readView(v.id, v.pid, v.dir) // an earlier unmount may have taken it along
+	before := s.byNS[t.MountNS]
+	if before == nil {
+		return over, s.unseen()
+	}
+	v, err := readView(before.id, before.pid, before.dir) // an earlier unmount may have taken it along
 	if err != nil {
 		return "", err
 	}
+	v.place = before.place
 	m := v.byID[t.MountID]
 	if m == nil {
-		return alreadyGone, nil
+		return over, nil
 	}
 	now, ok := mountTrace(v, m)
 	if !ok || now.Key() != t.Key() || now.Fixture != t.Fixture {
-		return alreadyGone, nil
+		return over, nil
 	}
 	if now.HoldsData {
 		return "", errors.New("left alone: it holds the real data. " + wayBack(v, m))
