@@ -1,0 +1,81 @@
+package faultfs
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+)
+
+// identity is the server's own: what it changes to make a file that is the caller's.
+type identity struct {
+	pid   int
+	owner fuse.Owner
+	umask uint32
+	caps  [2]unix.CapUserData
+}
+
+func ownIdentity() (identity, error) {
+	id := identity{pid: os.Getpid(), owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())}}
+	status, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return id, err
+	}
+	umask, err := strconv.ParseUint(procField(status, "Umask"), 8, 32)
+	if err != nil {
+		return id, fmt.Errorf("read the umask from /proc/self/status: %w", err)
+	}
+	id.umask = uint32(umask)
+	return id, unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &id.caps[0])
+}
+
+// as runs create on a thread whose new files belong to owner. The real filesystem then picks the
+// group, so a setgid directory works. The thread keeps its capabilities, as it lacks the caller's
+// supplementary groups and the kernel has already checked permission.
+func (id *identity) as(owner fuse.Owner, create func() error) error {
+	if owner == id.owner {
+		return create()
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer func() { _ = setFileOwner(id.owner) }() // a thread may always return to its own ids
+	if err := setFileOwner(owner); err != nil {
+		return err
+	}
+	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &id.caps[0]); err != nil {
+		return err
+	}
+	return create()
+}
+
+func setFileOwner(owner fuse.Owner) error {
+	if err := unix.Setfsgid(int(owner.Gid)); err != nil {
+		return err
+	}
+	return unix.Setfsuid(int(owner.Uid))
+}
+
+// creationMode applies the caller's umask, unless the directory has a default ACL. It also returns
+// the bits that the server's own umask will wrongly clear: that is the whole process's, so it stays.
+func (id *identity) creationMode(dir int, mode, umask uint32) (masked, restore uint32) {
+	if mode&umask == mode&id.umask {
+		return mode, 0
+	}
+	if size, _ := unix.Getxattr(procPath(dir), "system.posix_acl_default", nil); size > 0 {
+		return mode, 0
+	}
+	return mode &^ umask, mode &^ umask & id.umask
+}
+
+func restoreMode(fd int, bits uint32, st *unix.Stat_t) error {
+	if bits == 0 {
+		return nil
+	}
+	if err := unix.Chmod(procPath(fd), st.Mode&^unix.S_IFMT|bits); err != nil {
+		return err
+	}
+	return unix.Fstat(fd, st)
+}

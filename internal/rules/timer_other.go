@@ -1,0 +1,7 @@
+//go:build !linux
+
+package rules
+
+import "time"
+
+func sleepUntil(until time.Time) { time.Sleep(time.Until(until)) }
