@@ -189,8 +189,14 @@ func (s *scanner) walk(t tree, h handle) {
 	}
 }
 
-// subdirectories lists the entries that are directories, or whose type the filesystem does not give.
+// subdirectories lists the entries that are directories. A link to one is not.
 func subdirectories(h handle) ([]string, error) {
+	// These count a link for each subdirectory, so a directory of a million files need not be read.
+	if slices.Contains([]string{"ext4", "xfs", "tmpfs"}, h.mount.FSType) {
+		if st, err := h.stat(); err == nil && st.Nlink == 2 {
+			return nil, nil
+		}
+	}
 	dir, err := h.list()
 	if err != nil {
 		return nil, err
