@@ -27,6 +27,9 @@ func (c *caller) Interrupted() <-chan struct{} { return c.interrupted }
 
 // Exempt is not cached: a runtime's init becomes the workload under the same id.
 func (c *caller) Exempt() bool {
+	if c.fs.suspended.Load() {
+		return true
+	}
 	if c.tid == 0 {
 		return false
 	}

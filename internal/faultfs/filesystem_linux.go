@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -19,16 +20,17 @@ import (
 type filesystem struct {
 	fuse.RawFileSystem
 
-	rules    *rules.Set
-	cache    faults.Cache
-	shared   bool
-	kernel   *fuse.Server
-	device   int // owned by kernel, and open while any request is
-	self     identity
-	nodes    *nodeTable
-	handles  handleTable
-	space    meter
-	partials partialCalls
+	rules     *rules.Set
+	suspended atomic.Bool
+	cache     faults.Cache
+	shared    bool
+	kernel    *fuse.Server
+	device    int // owned by kernel, and open while any request is
+	self      identity
+	nodes     *nodeTable
+	handles   handleTable
+	space     meter
+	partials  partialCalls
 }
 
 func newFilesystem(root *os.File, o Options) (*filesystem, error) {

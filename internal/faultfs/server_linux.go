@@ -174,6 +174,9 @@ func newMount(device int, source string, realFlags int64) (tree int, connection 
 // Cache is the cache mode in use.
 func (s *Server) Cache() faults.Cache { return s.fs.cache }
 
+// Suspend exempts every new call from the rules, until it is called with false.
+func (s *Server) Suspend(suspended bool) { s.fs.suspended.Store(suspended) }
+
 // Connection is the mount's number under /sys/fs/fuse/connections.
 func (s *Server) Connection() uint32 { return s.connection }
 
