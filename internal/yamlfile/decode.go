@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,11 +15,13 @@ import (
 // Decode fills what into points at, records each problem, and reports whether there was none.
 //
 //   - Struct fields are named by their yaml tags, with ",inline" and "-". Unknown keys are refused.
-//     The tag required:"true" refuses a missing key; zero:"why" refuses a written zero, saying why.
+//     The tag required:"true" refuses a missing key; zero:"why" refuses a written zero, saying why;
+//     enum:"a,b" lists the values of a plain string.
 //   - A struct's Validate() error runs once its fields are sound, unless the struct is inline.
 //   - Scalars go through encoding.TextUnmarshaler. For an unsigned type that has it, a list is a set of bits.
 //   - A time.Duration needs a unit. Numbers may be quoted. One value stands for a list of one.
 //   - Null leaves a value as it was. A *Node field takes the value as it is.
+//   - A struct whose first field is a Position learns where it was written.
 func (n *Node) Decode(into any) bool {
 	return n == nil || n.decode(reflect.ValueOf(into).Elem(), "")
 }
@@ -49,6 +52,9 @@ func (n *Node) decode(v reflect.Value, label string) bool {
 		v.Set(fresh)
 		return n.decode(v.Elem(), label)
 	}
+	if v.Kind() == reflect.Struct && v.NumField() > 0 && v.Field(0).Type() == reflect.TypeFor[Position]() {
+		v.Field(0).Set(reflect.ValueOf(n.Position()))
+	}
 	text, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
 	return n.Sound(func() {
 		switch {
@@ -63,6 +69,8 @@ func (n *Node) decode(v reflect.Value, label string) bool {
 				item.decode(bit, label)
 				v.SetUint(v.Uint() | bit.Uint())
 			}
+		case isText && v.Kind() == reflect.Struct:
+			n.Errorf("%swant a single value, not %s", label, n.Describe())
 		case v.Kind() == reflect.Slice:
 			items := n.Each()
 			v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
@@ -86,6 +94,9 @@ func (n *Node) decode(v reflect.Value, label string) bool {
 
 func (n *Node) decodeMap(v reflect.Value, label string) {
 	switch {
+	case n.Kind != Map && v.Kind() == reflect.Struct:
+		names := KeysOf(v.Type()).Names()
+		n.Errorf("%swant a map with keys such as %s, not %s", label, strings.Join(names[:min(len(names), 3)], ", "), n.Describe())
 	case n.Kind != Map:
 		n.Errorf("%swant a map of keys and values, not %s", label, n.Describe())
 	case v.Kind() == reflect.Map:
@@ -115,6 +126,9 @@ func (n *Node) decodeStruct(v reflect.Value, label string) {
 		sound := f.Value.decode(field, key.Name+": ")
 		if why := key.Tag.Get("zero"); why != "" && sound && f.Value.Kind != Null && field.IsZero() {
 			f.Value.Errorf("%s: %s", key.Name, why)
+		}
+		if enum := key.Enum(); enum != nil && sound && f.Value.Kind == Scalar && !slices.Contains(enum, field.String()) {
+			f.Value.Unknown("unknown "+key.Name, enum)
 		}
 	}
 	for _, key := range keys {

@@ -13,6 +13,14 @@ type Key struct{ reflect.StructField }
 // Required reports whether a file must set the key.
 func (k Key) Required() bool { return k.Tag.Get("required") == "true" }
 
+// Enum lists the values that the key takes, or is nil if it takes any.
+func (k Key) Enum() []string {
+	if enum := k.Tag.Get("enum"); enum != "" {
+		return strings.Split(enum, ",")
+	}
+	return nil
+}
+
 // Keys are the keys of one struct.
 type Keys []Key
 

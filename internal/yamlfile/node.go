@@ -101,6 +101,23 @@ func (n *Node) Filter(keep func(key string) bool) *Node {
 	return &out
 }
 
+// Size counts the values in this one, itself included, with aliases expanded.
+func (n *Node) Size() (size int) {
+	n.visit(func(*Node) { size++ })
+	return size
+}
+
+func (n *Node) visit(do func(*Node)) {
+	do(n)
+	for _, item := range n.Items {
+		item.visit(do)
+	}
+	for _, f := range n.Fields {
+		do(f.Key)
+		f.Value.visit(do)
+	}
+}
+
 // Describe names the value in a message.
 func (n *Node) Describe() string {
 	switch n.Kind {

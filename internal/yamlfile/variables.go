@@ -61,6 +61,19 @@ func (n *Node) ExpandKnown(vars map[string]string) *Node {
 	return (&expander{vars: vars}).expand(n)
 }
 
+// Variables lists the names that the value uses, in order.
+func (n *Node) Variables() []string {
+	names := map[string]bool{}
+	n.visit(func(n *Node) {
+		if strings.Contains(n.Text, "${") {
+			for _, use := range variable.FindAllStringSubmatch(n.Text, -1) {
+				names[use[1]] = true
+			}
+		}
+	})
+	return slices.Sorted(maps.Keys(names))
+}
+
 type expander struct {
 	vars   map[string]string
 	strict bool
