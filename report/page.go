@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"fmt"
 	"html/template"
@@ -29,6 +30,7 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 		"sweep":     drawSweep,
 		"waterfall": drawWaterfall,
 		"describe":  Finding.describe,
+		"busiest":   busiest,
 		"hits":      Fault.hits,
 		"utc":       func(t time.Time) string { return t.UTC().Format("2 January 2006, 15:04 UTC") },
 	}).ParseFS(pageFiles, "page/*"))
@@ -70,6 +72,12 @@ func renderPage(r Run) ([]byte, error) {
 	var b bytes.Buffer
 	err := pageTemplate().ExecuteTemplate(&b, "page.html", p)
 	return b.Bytes(), err
+}
+
+// busiest keeps the few calls with most hits: a database can touch hundreds of files.
+func busiest(calls []Calls) []Calls {
+	sorted := slices.SortedStableFunc(slices.Values(calls), func(a, b Calls) int { return cmp.Compare(b.Hits, a.Hits) })
+	return sorted[:min(len(sorted), 6)]
 }
 
 // Headline answers "did it pass?".

@@ -22,7 +22,7 @@ func renderSummary(r Run) ([]byte, error) {
 	var unreadable, changes, problems, rows []string
 	if r.Trend != nil {
 		for _, c := range r.Trend.Changes {
-			changes = append(changes, fmt.Sprintf("| %s | %s | %s |\n", c.Kind, markdown(joinSet(": ", c.Suite, c.Name)), markdown(c.Detail)))
+			changes = append(changes, fmt.Sprintf("| %s | %s | %s |\n", markdown(string(c.Kind)), markdown(joinSet(": ", c.Suite, c.Name)), markdown(c.Detail)))
 		}
 	}
 	for _, u := range r.allUnreadable() {

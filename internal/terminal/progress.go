@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	frameTime  = 120 * time.Millisecond
-	eraseBelow = "\r\x1b[J"
+	frameTime = 120 * time.Millisecond
+	// The line is erased apart from the rest: tmux copies the screen to its scrollback when erased from the corner.
+	eraseBelow = "\r\x1b[K\x1b[C\x1b[J\r"
 	// The terminal clips long lines itself while wrapping is off; only it knows how wide a character is.
 	wrapOff = "\x1b[?7l"
 	wrapOn  = "\x1b[?7h"

@@ -1,0 +1,76 @@
+package report
+
+import (
+	"bytes"
+	"encoding/xml"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"golang.org/x/net/html"
+
+	"github.com/treacle-test/treacle/internal/testenv"
+)
+
+func TestJUnitAndSummary(t *testing.T) {
+	dir := sampleHistory(t)
+	testenv.Golden(t, "junit.xml", readText(t, dir, "junit.xml"))
+	testenv.Golden(t, "summary.md", readText(t, dir, "summary.md"))
+}
+
+func TestJUnitKeepsHostileTextAsText(t *testing.T) {
+	broken := Test{Suite: hostile, Name: "b", Problems: []Problem{{Broken, "no engine"}}}
+	data, err := renderJUnit(Run{Tests: []Test{hostileTest(epoch), broken}})
+	must(t, err)
+	var doc junitRun
+	must(t, xml.Unmarshal(data, &doc))
+	if doc.Tests != 2 || doc.Failures != 1 || doc.Errors != 1 {
+		t.Errorf("totals: %+v", doc.junitTotals)
+	}
+	if c := doc.Suites[0].Cases[0]; c.Name != oneLine(hostile) || c.Failure.Text != hostileTest(epoch).Explain("") {
+		t.Errorf("the text did not survive: %+v", c)
+	}
+}
+
+// The summary is checked through GitHub's own Markdown parser.
+func TestSummaryKeepsHostileTextAsText(t *testing.T) {
+	data, err := renderSummary(Run{
+		Tests:      []Test{hostileTest(epoch), {Name: "*a* _b_ ~~c~~ www.example.com WWW.example.com"}},
+		Unreadable: []Unreadable{{hostile, hostile}},
+		Trend:      &Trend{Changes: []Change{{hostile, hostile, hostile, hostile}}},
+	})
+	must(t, err)
+	parser := exec.Command(testenv.Program(t, "cmark-gfm"), "--unsafe", "-e", "table", "-e", "autolink", "-e", "strikethrough")
+	parser.Stdin = bytes.NewReader(data)
+	out, err := parser.Output()
+	must(t, err)
+	doc, err := html.Parse(bytes.NewReader(out))
+	must(t, err)
+	elements, text := map[string]int{}, ""
+	for node := range doc.Descendants() {
+		if node.Type == html.ElementNode {
+			elements[node.Data]++
+		} else {
+			text += node.Data
+		}
+	}
+	const want = "map[body:1 code:1 h2:1 h3:1 head:1 html:1 li:1 pre:1 table:2 tbody:2 td:15 th:9 thead:2 tr:5 ul:1]"
+	if fmt.Sprint(elements) != want {
+		t.Errorf("got the elements %v, want %s, in\n%s", elements, want, out)
+	}
+	if !strings.Contains(text, "❌ "+oneLine(hostile)+": "+oneLine(hostile)) {
+		t.Errorf("the name did not survive in\n%s", text)
+	}
+}
+
+func TestSummaryFitsGitHubsLimit(t *testing.T) {
+	var run Run
+	for range 400 {
+		run.Tests = append(run.Tests, Test{Name: strings.Repeat("*", 600), Problems: []Problem{{Failed, strings.Repeat("x", 5000)}}})
+	}
+	data, err := renderSummary(run)
+	if err != nil || len(data) > 1<<20 || strings.Count(string(data), "more are in report.html") != 2 {
+		t.Errorf("%d bytes, %v", len(data), err)
+	}
+}
