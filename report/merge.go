@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -122,7 +123,7 @@ func (n *night) add(s *source) {
 // join reads the run in full, each execution once, and gathers its evidence in out.
 func (n *night) join(out string) (Run, error) {
 	run := Run{ID: n.id, Start: n.start}
-	seen := map[string]bool{}
+	executions := map[string]Test{}
 	for _, s := range n.shards {
 		shard, err := s.load(readRun)
 		if err != nil {
@@ -130,16 +131,17 @@ func (n *night) join(out string) (Run, error) {
 		}
 		run.Unreadable = append(run.Unreadable, s.locate(shard.Unreadable)...)
 		for _, t := range shard.Tests {
-			if seen[t.recordName()] {
+			// Of two copies, keep one that came with its evidence.
+			if executions[t.recordName()].Evidence != "" {
 				continue
 			}
-			seen[t.recordName()] = true
 			if t.Evidence, err = copyEvidence(t, s.dir, out); err != nil {
 				return Run{}, fmt.Errorf("copying the evidence of %q: %w", t.Name, err)
 			}
-			run.Tests = append(run.Tests, t)
+			executions[t.recordName()] = t
 		}
 	}
+	run.Tests = slices.Collect(maps.Values(executions))
 	run.settle()
 	return run, nil
 }

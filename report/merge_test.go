@@ -102,7 +102,9 @@ func TestMergeGathersEvidenceAndNothingElse(t *testing.T) {
 		must(t, writeAtomically(filepath.Join(dir, "same", "log"), []byte(name)))
 		must(t, os.Symlink("../private", filepath.Join(dir, "link")))
 	}
-	for _, inputs := range [][]string{{parent}, {parent}, {out}, {parent, out}} {
+	bare := filepath.Join(t.TempDir(), reportFile)
+	must(t, writeAtomically(bare, []byte(readText(t, parent, "a", reportFile))))
+	for _, inputs := range [][]string{{bare, parent}, {parent, bare}, {out}, {parent, out}} {
 		run, err := Merge(out, inputs...)
 		must(t, err)
 		if len(run.Tests) != 6 {

@@ -68,11 +68,11 @@ func look(t *testing.T, dir string, width, height int, dark bool) seen {
 	scheme := map[bool]string{true: "0", false: "1"}[dark]
 	dom := chromium(t, fmt.Sprintf("%s/probe.html?w=%d&h=%d", server.URL, width, height), "--dump-dom", "--blink-settings=preferredColorScheme="+scheme)
 	var s seen
-	if match := regexp.MustCompile(`<output>(.+)</output>`).FindStringSubmatch(dom); match == nil {
+	match := regexp.MustCompile(`<output>(.+)</output>`).FindStringSubmatch(dom)
+	if match == nil {
 		t.Fatalf("the probe said nothing:\n%s", dom)
-	} else {
-		must(t, json.Unmarshal([]byte(html.UnescapeString(match[1])), &s))
 	}
+	must(t, json.Unmarshal([]byte(html.UnescapeString(match[1])), &s))
 	if s.Dark != dark || s.Overflow > 0 || s.Active > 0 || len(s.BadLinks) > 0 {
 		t.Errorf("dark is %t (want %t); %d px too wide; %d active elements; bad links %q", s.Dark, dark, s.Overflow, s.Active, s.BadLinks)
 	}

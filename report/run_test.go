@@ -16,7 +16,7 @@ import (
 	"github.com/treacle-test/treacle/internal/testenv"
 )
 
-// storedReport was written by the first release of format 1. It is never regenerated.
+// storedReport is a report in format 1. It is never regenerated.
 const storedReport = "testdata/format-1.json"
 
 func generateSchema(t *testing.T) *jsonschema.Schema {
