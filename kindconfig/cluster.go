@@ -78,7 +78,7 @@ func start(ctx context.Context, s *settings) (*Cluster, error) {
 		return nil, fmt.Errorf("kind cluster %s: %w", c.name, err)
 	}
 	err = c.LoadImages(ctx, s.images...)
-	if err == nil && s.keep && !c.borrowed {
+	if err == nil && s.keep && c.lease != nil {
 		err = c.keep()
 	}
 	if err != nil {
@@ -88,11 +88,11 @@ func start(ctx context.Context, s *settings) (*Cluster, error) {
 }
 
 func (c *Cluster) acquire(ctx context.Context, s *settings) error {
-	lock, err := c.registry.LockName(ctx, c.name)
+	unlock, err := c.registry.LockName(ctx, c.name)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	nodes, err := c.engine.Nodes(ctx, c.name)
 	switch {
 	case err != nil:
@@ -145,11 +145,11 @@ func (c *Cluster) close(ctx context.Context, failed bool) error {
 	if c.lease.Is(ownership.Kept) {
 		return nil
 	}
-	lock, err := c.registry.LockName(ctx, c.name)
+	unlock, err := c.registry.LockName(ctx, c.name)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	if !c.borrowed {
 		if err := c.lease.Set(ownership.Released); err != nil {
 			return err

@@ -71,7 +71,7 @@ func (c *Cluster) prepareImages(ctx context.Context, config *v1alpha4.Cluster) e
 		if err != nil {
 			c.progress.step("Pulling node image %s", node.Image)
 			if _, err := c.engine.Output(ctx, "pull", "--quiet", ref); err != nil {
-				return fmt.Errorf("node image %s is not on this machine and could not be pulled (`treacle image` builds one without a registry): %w", node.Image, err)
+				return fmt.Errorf("node image %s is not on this machine and could not be pulled (without a registry, use ci/with-engine or `treacle image`): %w", node.Image, err)
 			}
 			if labels, err = c.engine.ImageLabels(ctx, ref); err != nil {
 				return err

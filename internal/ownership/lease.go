@@ -54,15 +54,29 @@ func Open(e engine.Engine) (*Registry, error) {
 }
 
 // LockName waits until no other run is creating, joining or deleting a cluster of this name.
-func (r *Registry) LockName(ctx context.Context, name string) (*flock.Flock, error) {
-	lock := flock.New(filepath.Join(r.dir, name+".name"))
-	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
+func (r *Registry) LockName(ctx context.Context, name string) (unlock func(), err error) {
+	path := filepath.Join(r.dir, name+".name")
+	for {
+		lock := flock.New(path)
+		if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+			if ctx.Err() != nil {
+				err = context.Cause(ctx)
+			}
+			return nil, fmt.Errorf("waiting for another run to finish creating or deleting cluster %s: %w", name, err)
 		}
-		return nil, fmt.Errorf("waiting for another run to finish creating or deleting cluster %s: %w", name, err)
+		held, err := lock.Stat()
+		if err != nil {
+			return nil, errors.Join(err, lock.Close())
+		}
+		// Each holder removes the file, or one would stay for every unique name. A lock on a removed file is void.
+		if current, err := os.Stat(path); err == nil && os.SameFile(held, current) {
+			return func() {
+				os.Remove(path)
+				lock.Close()
+			}, nil
+		}
+		lock.Close()
 	}
-	return lock, nil
 }
 
 // Lease is one run's use of a cluster that Treacle made.

@@ -36,6 +36,22 @@ type Outcome struct {
 	Deleted  bool // or, in a dry run, would have been
 }
 
+// Describe words an outcome as a line of `treacle prune`.
+func (o Outcome) Describe(dryRun bool) string {
+	verb := "left"
+	switch {
+	case o.Deleted && dryRun:
+		verb = "would delete"
+	case o.Deleted:
+		verb = "deleted"
+	}
+	line := fmt.Sprintf("%s %s: %s", verb, o.Cluster, o.Standing)
+	if o.Standing == Retained && !o.Deleted {
+		line += " (--kept deletes it)"
+	}
+	return line
+}
+
 // busyBudget is how long Prune waits for a name's lock before it concludes that a live run has it.
 const busyBudget = time.Second
 
@@ -82,14 +98,14 @@ func (r *Registry) prune(ctx context.Context, name string, nodes []engine.Node, 
 	}
 	brief, cancel := context.WithTimeout(ctx, busyBudget)
 	defer cancel()
-	lock, err := r.LockName(brief, name)
+	unlock, err := r.LockName(brief, name)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		return Outcome{Cluster: name, Standing: Live}, nil
 	}
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer lock.Close()
+	defer unlock()
 
 	unused, err := l.Last()
 	if errors.Is(err, os.ErrNotExist) { // its own run has just deleted it
