@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -113,6 +114,23 @@ func TestMergeGathersEvidenceAndNothingElse(t *testing.T) {
 		for i, test := range run.Tests {
 			if i < 2 && readText(t, out, test.Evidence, "log") != test.Name || i >= 2 && test.Evidence != "" {
 				t.Errorf("%q has the wrong evidence, %q", test.Name, test.Evidence)
+			}
+		}
+	}
+}
+
+func TestAnOutlineHasWhatATrendUses(t *testing.T) {
+	tests := append(sampleTests(epoch), testAt(`"series":[ is only a name ]`, time.Hour))
+	data, err := renderJSON(Run{Format: Format, Tests: tests})
+	must(t, err)
+	// A later release may put a list in a sample.
+	for _, data := range [][]byte{data, bytes.ReplaceAll(data, []byte(`"widthNs"`), []byte(`"new":[1],"widthNs"`))} {
+		outline, err := decodeRun(data, unmarshalOutline)
+		must(t, err)
+		for i, want := range tests {
+			got := outline.Tests[i]
+			if got.recordName() != want.recordName() || got.Verdict() != want.Verdict() || got.recovery() != want.recovery() || got.teardownTime() != want.teardownTime() {
+				t.Errorf("the outline of %q is %+v", want.Name, got)
 			}
 		}
 	}

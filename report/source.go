@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -138,7 +139,11 @@ func unmarshalOutline(data []byte, r *Run) error {
 			} `json:"teardown"`
 		} `json:"tests"`
 	}
-	err := json.Unmarshal(data, &outline)
+	err := json.Unmarshal(withoutSeries(data), &outline)
+	if err != nil {
+		outline.Tests = nil
+		err = json.Unmarshal(data, &outline) // for the error's true position
+	}
 	*r = Run{Format: outline.Format, ID: outline.ID, Start: outline.Start}
 	if outline.Tests != nil {
 		r.Tests = make([]Test, len(outline.Tests))
@@ -157,4 +162,18 @@ func unmarshalOutline(data []byte, r *Run) error {
 		r.Tests[i] = t
 	}
 	return err
+}
+
+// withoutSeries empties the loads' series, since encoding/json takes as long to skip them as to read all the rest
+// several times. The key cannot occur inside a string, where its quotes are escaped, and a sample holds no bracket.
+func withoutSeries(data []byte) (rest []byte) {
+	const key = `"series":[`
+	for {
+		before, after, found := bytes.Cut(data, []byte(key))
+		end := bytes.IndexByte(after, ']')
+		if !found || end < 0 {
+			return append(rest, data...)
+		}
+		rest, data = append(append(rest, before...), key...), after[end:]
+	}
 }
