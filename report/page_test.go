@@ -56,7 +56,7 @@ func chromium(t *testing.T, args ...string) string {
 // look opens dir's page, and checks what must hold for every page.
 func look(t *testing.T, dir string, width, height int, dark bool) seen {
 	t.Helper()
-	files := map[string]string{"/probe.html": "testdata/probe.html", "/report.html": filepath.Join(dir, "report.html"), "/favicon.ico": ""}
+	files := map[string]string{"/probe.html": "testdata/probe.html", "/report.html": filepath.Join(dir, "report.html")}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if file, ok := files[r.URL.Path]; ok {
 			http.ServeFile(w, r, file)
