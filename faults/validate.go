@@ -20,11 +20,20 @@ func (f Fault) Validate() error {
 	return errors.Join(p...)
 }
 
+// fieldError lets a file's reader point at the field's line.
+type fieldError struct {
+	field string
+	err   error
+}
+
+func (e fieldError) Error() string { return e.field + ": " + e.err.Error() }
+func (e fieldError) Field() string { return e.field }
+
 type problems []error
 
 func (p *problems) add(field string, err error) {
 	if err != nil {
-		*p = append(*p, fmt.Errorf("%s: %w", field, err))
+		*p = append(*p, fieldError{field, err})
 	}
 }
 

@@ -1,0 +1,175 @@
+package localrun
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/treacle-test/treacle/internal/faultfs"
+	"github.com/treacle-test/treacle/internal/rules"
+)
+
+const (
+	// leftoverGrace is how long processes that outlive the command have between SIGTERM and SIGKILL.
+	leftoverGrace = 2 * time.Second
+	// stopGrace is how long the faults go on after the command is told to stop.
+	stopGrace = 5 * time.Second
+	// drainBudget is how long the last closes have to reach the server.
+	drainBudget = 2 * time.Second
+	// echoWindow is how far apart the front and the keeper may get one signal that was sent to their process group.
+	echoWindow = 50 * time.Millisecond
+)
+
+// keep is the keeper's main function.
+func keep(front *os.File) int {
+	runtime.LockOSThread() // the command is killed when the thread that started it ends
+	own := catchSignals()
+	receive := json.NewDecoder(front)
+	var p plan
+	if err := receive.Decode(&p); err != nil {
+		return Failed
+	}
+	p.Command = os.Args[2:]
+	forwarded := make(chan syscall.Signal)
+	go func() {
+		defer close(forwarded)
+		for s := syscall.Signal(0); receive.Decode(&s) == nil; {
+			forwarded <- s
+		}
+	}()
+	a := answer{Result: Result{Dir: p.Dir, Seed: p.Seed, Faults: []FaultResult{}}}
+	if err := serve(p, &a.Result, forwarded, own); err != nil {
+		a.Error = err.Error()
+	}
+	if json.NewEncoder(front).Encode(a) != nil {
+		return Failed
+	}
+	return 0
+}
+
+func serve(p plan, result *Result, forwarded <-chan syscall.Signal, own <-chan os.Signal) error {
+	set := rules.NewSet()
+	workDir, _ := unix.Getwd() // none if it has been deleted
+	server, err := mount(p, set)
+	if err != nil {
+		return err
+	}
+	result.Cache = server.Cache()
+	defer func() {
+		set.Clear()
+		result.Leftovers = endDescendants(leftoverGrace, nil)
+		reapAll()
+		_ = server.Detach() // the namespace ends with this process in any case
+		select {
+		case <-server.Done():
+		case <-time.After(drainBudget):
+		}
+	}()
+
+	if err := adoptOrphans(); err != nil {
+		return err
+	}
+	launcher, socket, err := startStage(launcherName, &unix.SysProcAttr{Pdeathsig: unix.SIGKILL}, append([]string{p.Dir, workDir}, p.Command...)...)
+	if err != nil {
+		return fmt.Errorf("start the command: %w", err)
+	}
+	defer socket.Close()
+	go relay(launcher.Process, forwarded, own, set)
+
+	// The faults begin when the launcher has found the command, and has only exec left to do.
+	_, _ = socket.Read(make([]byte, 1))
+	for i, f := range p.Faults {
+		if err := set.Put(strconv.Itoa(i), f, p.Seed+int64(i)); err != nil {
+			return err
+		}
+	}
+	_, _ = socket.Write([]byte{0})
+	failure, _ := io.ReadAll(socket)
+	if result.ExitCode, err = reapUntil(launcher.Process.Pid); err != nil {
+		return err
+	}
+	if len(failure) > 0 {
+		return fmt.Errorf("%s", failure)
+	}
+	for i, f := range p.Faults {
+		stats := set.Remove(strconv.Itoa(i))
+		result.Matched += stats.Matched
+		result.Hits += stats.Hits
+		result.Faults = append(result.Faults, FaultResult{Name: f.Name, Spec: f.String(), MayMiss: f.MayMiss, Stats: stats})
+	}
+	return nil
+}
+
+func mount(p plan, set *rules.Set) (*faultfs.Server, error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return nil, fmt.Errorf("keep the mount from other processes: %w; run as root, or allow mounts in user namespaces", err)
+	}
+	root, err := os.OpenFile(p.Dir, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	return faultfs.Mount(p.Dir, root, faultfs.Options{Rules: set, Cache: p.Cache, Source: "treacle:exec-" + strconv.Itoa(os.Getpid())})
+}
+
+// relay passes the front's signals to the command, and kills the command if the front dies.
+// Ctrl-C goes to the whole process group, and a second one means "stop now" to many programs, so a
+// signal that the keeper got too is one that the command already has.
+func relay(command *os.Process, forwarded <-chan syscall.Signal, own <-chan os.Signal, set *rules.Set) {
+	got := map[os.Signal]time.Time{}
+	for {
+		select {
+		case s := <-own:
+			got[s] = time.Now()
+		case s, alive := <-forwarded:
+			if !alive {
+				endDescendants(0, nil)
+				return
+			}
+			arrived := time.Now()
+			for window := time.After(echoWindow); window != nil; {
+				select {
+				case s := <-own:
+					got[s] = time.Now()
+				case <-window:
+					window = nil
+				}
+			}
+			if got[s].Before(arrived.Add(-echoWindow)) || !inOwnGroup(command.Pid) {
+				_ = command.Signal(s)
+			}
+			if s == unix.SIGINT || s == unix.SIGTERM || s == unix.SIGQUIT {
+				// A handler cannot run while its thread is held, so a command that has not stopped is let go.
+				time.AfterFunc(stopGrace, set.Clear)
+			}
+		}
+	}
+}
+
+func inOwnGroup(pid int) bool {
+	group, err := unix.Getpgid(pid)
+	return err == nil && group == unix.Getpgrp()
+}
+
+// reapUntil collects orphans until the command ends, and returns its exit code as a shell would.
+func reapUntil(command int) (int, error) {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, 0, nil)
+		switch {
+		case err == unix.EINTR: //nolint:errorlint // an errno
+		case err != nil:
+			return 0, fmt.Errorf("wait for the command: %w", err)
+		case pid == command && status.Signaled():
+			return signalBase + int(status.Signal()), nil
+		case pid == command:
+			return status.ExitStatus(), nil
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package localrun
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// The argv[0] of each later process.
+const (
+	keeperName   = "exec-keeper"
+	launcherName = "exec-launcher"
+)
+
+// Stage takes over, and never returns, if this process is a run's keeper or launcher.
+func Stage() {
+	stage := map[string]func(*os.File) int{keeperName: keep, launcherName: launch}[os.Args[0]]
+	if stage == nil || len(os.Args) < 2 {
+		return
+	}
+	fd, err := strconv.Atoi(os.Args[1])
+	if err != nil {
+		return
+	}
+	unix.CloseOnExec(fd)
+	os.Exit(stage(os.NewFile(uintptr(fd), "parent")))
+}
+
+// startStage starts this executable again, and returns a socket to it. The socket keeps its number,
+// so that any descriptors that the user passed reach the command under theirs.
+func startStage(name string, attr *unix.SysProcAttr, args ...string) (*exec.Cmd, *os.File, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, fmt.Errorf("socketpair: %w", err)
+	}
+	defer unix.Close(pair[1])
+	unix.CloseOnExec(pair[0])
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: append([]string{name, strconv.Itoa(pair[1])}, args...),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, SysProcAttr: attr,
+	}
+	if err := cmd.Start(); err != nil {
+		unix.Close(pair[0])
+		return nil, nil, err
+	}
+	return cmd, os.NewFile(uintptr(pair[0]), name), nil
+}
