@@ -23,7 +23,7 @@ const OptInVariable = "TREACLE_ATTACH_ARM64"
 
 // Options adjusts [Start].
 type Options struct {
-	Source   string // the mount's source field, which names its owner
+	Owner    string // the run's id, by which a scan knows the mount and the keeper
 	Journals string // the directory for the journal
 	Unproven bool   // attach even where the register code has never been run
 }

@@ -104,7 +104,7 @@ func (a *Attachment) prepare(pid int, o Options) (err error) {
 		return err
 	}
 	err = a.journal.write(site{
-		Boot: bootID(), PID: pid, Namespace: namespaceOf(pid), Dir: a.dir,
+		Boot: bootID(), Owner: o.Owner, PID: pid, Namespace: namespaceOf(pid), Dir: a.dir,
 		Inode: real.inode, Mount: ours.mount, Device: ours.device, Server: os.Getpid(),
 	})
 	if err == nil {
@@ -130,7 +130,7 @@ func (a *Attachment) serve(o Options) (tree *os.File, err error) {
 			err = refuse("run as root, outside any sandbox", "making a mount namespace takes CAP_SYS_ADMIN (%v)", err)
 			return
 		}
-		tree, err = a.mountAt(o.Journals, o.Source)
+		tree, err = a.mountAt(o.Journals, "treacle:"+o.Owner)
 	}()
 	<-done
 	return tree, err

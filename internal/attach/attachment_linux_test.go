@@ -33,7 +33,7 @@ mine = [f, twin, apart, log, parent, handle]
 def state(): return [(fcntl.fcntl(d, fcntl.F_GETFL) & ~os.O_DIRECTORY, os.get_inheritable(d), os.fstat(d).st_ino) for d in mine], os.getcwd(), os.listdir("/proc/self/fd")
 os.setuid(65534) # it could no longer open any of them
 `)
-	table, state := readProc(p.pid, "mountinfo"), p.do("state()")
+	table, state := r.mounts(p.pid), p.do("state()")
 
 	a, hits := r.attach(p.pid)
 	p.expect(`all(map(wrapped, mine + ["."])), wrapped(outside)`, "(True, False)")
@@ -128,7 +128,7 @@ func TestDrainingIsNeverClean(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
 			p := r.python("")
-			table := readProc(p.pid, "mountinfo")
+			table := r.mounts(p.pid)
 			a, hits := r.attach(p.pid)
 			p.do(c.hold)
 			var draining *Draining
@@ -178,7 +178,7 @@ func TestAttachmentEndsWithItsNamespace(t *testing.T) {
 func TestCancelledStartLeavesNothing(t *testing.T) {
 	r := newRig(t)
 	p := r.python(`f = create("f")`)
-	table := readProc(p.pid, "mountinfo")
+	table := r.mounts(p.pid)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if a, err := Start(ctx, p.pid, r.dir, rules.NewSet(), r.options()); a != nil || !errors.Is(err, context.Canceled) {

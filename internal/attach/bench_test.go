@@ -36,7 +36,7 @@ def longest():
 			longest := func() float64 { ms, _ := strconv.ParseFloat(p.do("longest()"), 64); return ms }
 			var attaching, removing, removal []float64
 			for range 5 {
-				table := readProc(p.pid, "mountinfo")
+				table := r.mounts(p.pid)
 				longest()
 				a, _ := r.attach(p.pid)
 				attaching = append(attaching, longest())

@@ -40,9 +40,9 @@ func TestRefusals(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			r := newRig(t)
 			p := r.python(c.program)
-			table := readProc(p.pid, "mountinfo")
+			table := r.mounts(p.pid)
 			fmt.Fprintf(&messages, "%s: %s\n", c.name, r.refusal(p.pid, strings.Replace(c.dir, "DIR", r.dir, 1)))
-			if left, _ := os.ReadDir(r.journals); len(left) > 0 || readProc(p.pid, "mountinfo") != table {
+			if left, _ := os.ReadDir(r.journals); len(left) > 0 || r.mounts(p.pid) != table {
 				t.Errorf("a refusal left a mount or a journal: %v", left)
 			}
 			p.expect(`os.getcwd() == DIR and not wrapped(".")`, "True")

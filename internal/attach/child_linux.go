@@ -26,9 +26,13 @@ type child struct {
 }
 
 func startKeeper(j journal, files ...*os.File) (*child, error) {
+	s, err := j.read()
+	if err != nil {
+		return nil, err
+	}
 	cmd := &exec.Cmd{
 		Path:        "/proc/self/exe",
-		Args:        []string{keeperName, j.file.Name()},
+		Args:        []string{keeperName, j.file.Name(), "--id", s.Owner},
 		Dir:         "/",
 		ExtraFiles:  append([]*os.File{j.file}, files...),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of whatever ends the server's group

@@ -42,7 +42,7 @@ func (r rig) cycle(pid int, clients ...func() error) {
 			}
 		})
 	}
-	table := readProc(pid, "mountinfo")
+	table := r.mounts(pid)
 	for range testenv.Rounds(3, 50) {
 		a, hits := r.attach(pid)
 		await(r, "30 hits", func() bool { return hits() >= 30 || failed.Load() })
@@ -226,7 +226,7 @@ class Writer(Repeat):
         return self.error
 c = connect(); c.execute("pragma journal_mode=` + mode + `"); c.execute("create table t(x)"); c.close()
 before, churn = Writer(), Repeat(brief)`)
-			table := readProc(p.pid, "mountinfo")
+			table := r.mounts(p.pid)
 			for range testenv.Rounds(2, 50) {
 				a, hits := r.attach(p.pid)
 				p.do("during = Writer()")

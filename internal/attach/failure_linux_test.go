@@ -53,7 +53,7 @@ func TestFailureAtEachStepRollsBack(t *testing.T) {
 		t.Run(step, func(t *testing.T) {
 			r := newRig(t)
 			p := r.ledger()
-			table := readProc(p.pid, "mountinfo")
+			table := r.mounts(p.pid)
 			r.plant(step, "fail")
 			a, err := Start(t.Context(), p.pid, r.dir, rules.NewSet(), r.options())
 			if strings.HasPrefix(step, "remove/") {
@@ -73,7 +73,7 @@ func TestKeeperKilledAtEachStep(t *testing.T) {
 		t.Run(step, func(t *testing.T) {
 			r := newRig(t)
 			p := r.ledger()
-			table := readProc(p.pid, "mountinfo")
+			table := r.mounts(p.pid)
 			if step != "idle" {
 				r.plant(step, "keeper")
 			}
@@ -101,7 +101,7 @@ func TestServerKilledAtEachStep(t *testing.T) {
 			t.Run(victim+"/"+step, func(t *testing.T) {
 				r := newRig(t)
 				p := r.ledger()
-				table := readProc(p.pid, "mountinfo")
+				table := r.mounts(p.pid)
 				r.plant(step, victim)
 				server := &exec.Cmd{Path: "/proc/self/exe", Args: []string{"server", strconv.Itoa(p.pid), r.dir, r.journals}, Stdin: strings.NewReader("\n")}
 				if out, err := server.Output(); err == nil || !strings.Contains(err.Error(), "killed") {
@@ -109,11 +109,10 @@ func TestServerKilledAtEachStep(t *testing.T) {
 				}
 				if victim == "both" {
 					p.expect("1 + 1", "2") // it runs with nobody's help
-					await(t, "the journal to be repaired", func() bool {
-						repaired, err := Repair(t.Context(), r.journals)
-						must(t, err)
-						return len(repaired) == 1
-					})
+					var orphans []Orphan
+					await(t, "an orphan", func() bool { orphans, _ = Orphans(r.journals); return len(orphans) == 1 })
+					_, err := Repair(t.Context(), orphans[0].Journal)
+					must(t, err)
 				}
 				await(t, "the journal to go", func() bool { left, _ := os.ReadDir(r.journals); return len(left) == 0 })
 				p.verifyLedger(table)
@@ -125,7 +124,7 @@ func TestServerKilledAtEachStep(t *testing.T) {
 func TestRepairLeavesALiveAttachmentAloneAndTheKeeperRepairsADeadOne(t *testing.T) {
 	r := newRig(t)
 	p := r.ledger()
-	table := readProc(p.pid, "mountinfo")
+	table := r.mounts(p.pid)
 	server := &exec.Cmd{Path: "/proc/self/exe", Args: []string{"server", strconv.Itoa(p.pid), r.dir, r.journals}}
 	_, _ = server.StdinPipe()
 	out, _ := server.StdoutPipe()
@@ -134,9 +133,12 @@ func TestRepairLeavesALiveAttachmentAloneAndTheKeeperRepairsADeadOne(t *testing.
 	if line, _ := bufio.NewReader(out).ReadString('\n'); line != "attached\n" {
 		t.Fatal(line)
 	}
-	if repaired, err := Repair(t.Context(), r.journals); len(repaired) > 0 || err != nil {
-		t.Fatalf("got %v, %v", repaired, err)
+	if orphans, err := Orphans(r.journals); len(orphans) > 0 || err != nil {
+		t.Fatalf("got %v, %v", orphans, err)
 	}
+	journals, _ := filepath.Glob(filepath.Join(r.journals, journalPattern))
+	_, err := Repair(t.Context(), journals[0])
+	must(t, err)
 	p.expect("writer.advance(), wrapped(f)", "(None, True)")
 	must(t, server.Process.Kill())
 	await(t, "the journal to go", func() bool { left, _ := os.ReadDir(r.journals); return len(left) == 0 })

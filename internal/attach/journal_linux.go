@@ -57,44 +57,54 @@ func (j journal) discard() error {
 	return os.Remove(j.file.Name())
 }
 
-// Repaired is an attachment whose processes had died, and which [Repair] has undone.
-type Repaired struct {
-	PID  int    `json:"pid"`
-	Dir  string `json:"dir"`
-	Dead []File `json:"dead,omitempty"` // left on the dead mount: they give errors until the workload opens them again
+// Orphan is an attachment whose server and keeper have both died.
+type Orphan struct {
+	Journal string // its path
+	Owner   string
+	PID     int
+	Dir     string
 }
 
-// Repair undoes the attachments journalled in dir whose server and keeper are both dead. It leaves live ones alone.
-func Repair(ctx context.Context, dir string) ([]Repaired, error) {
+// Orphans lists the journals in dir that no living process holds.
+func Orphans(dir string) ([]Orphan, error) {
 	entries, err := os.ReadDir(dir)
-	var all []Repaired
+	var orphans []Orphan
 	for _, entry := range entries {
 		if ours, _ := filepath.Match(journalPattern, entry.Name()); !ours {
 			continue
 		}
-		repaired, failed := repair(ctx, filepath.Join(dir, entry.Name()))
-		if err = errors.Join(err, failed); repaired != nil {
-			all = append(all, *repaired)
+		j, orphaned, failed := adopt(filepath.Join(dir, entry.Name()), unix.LOCK_SH)
+		if err = errors.Join(err, failed); orphaned {
+			s, _ := j.read() // a journal with no site is an orphan too
+			orphans = append(orphans, Orphan{Journal: j.file.Name(), Owner: s.Owner, PID: s.PID, Dir: s.Dir})
+			j.file.Close()
 		}
 	}
-	return all, err
+	return orphans, err
 }
 
-func repair(ctx context.Context, path string) (*Repaired, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
+func adopt(path string, how int) (j journal, orphaned bool, err error) {
+	if j.file, err = os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0); errors.Is(err, os.ErrNotExist) {
+		return j, false, nil
 	} else if err != nil {
+		return j, false, err
+	}
+	if unix.Flock(int(j.file.Fd()), how|unix.LOCK_NB) == nil {
+		if _, err := os.Stat(path); err == nil { // or its owner has just finished
+			return j, true, nil
+		}
+	}
+	return j, false, j.file.Close()
+}
+
+// Repair undoes an orphan from its journal alone, and leaves a live attachment be. It returns what stays
+// on the dead mount, and gives errors until the workload opens it again.
+func Repair(ctx context.Context, path string) (dead []File, err error) {
+	j, orphaned, err := adopt(path, unix.LOCK_EX)
+	if !orphaned {
 		return nil, err
 	}
-	defer file.Close()
-	if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return nil, nil
-	}
-	if _, err := os.Stat(path); err != nil { // its owner has just finished
-		return nil, nil
-	}
-	j := journal{file}
+	defer j.file.Close()
 	s, err := j.read()
 	if errors.Is(err, io.EOF) || err == nil && s.Boot != bootID() { // nothing was mounted, or nothing can be left
 		return nil, j.discard()
@@ -106,9 +116,8 @@ func repair(ctx context.Context, path string) (*Repaired, error) {
 		return nil, err
 	}
 	defer k.stop()
-	dead, err := k.ask(ctx, orderRepair)
-	if err != nil {
+	if dead, err = k.ask(ctx, orderRepair); err != nil {
 		return nil, fmt.Errorf("repairing %s of process %d: %w", s.Dir, s.PID, err)
 	}
-	return &Repaired{PID: s.PID, Dir: s.Dir, Dead: dead}, j.discard()
+	return dead, j.discard()
 }

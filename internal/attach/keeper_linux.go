@@ -14,7 +14,7 @@ import (
 	"github.com/treacle-test/treacle/internal/ptrace"
 )
 
-// keeperName is argv[0] of the keeper. Its argument is the journal's path.
+// keeperName is argv[0] of the keeper. Its arguments are the journal's path, and --id with its owner.
 const keeperName = "treacle-attach"
 
 // The descriptors that a keeper inherits. Only the first keeper gets the tree, and Repair's only the journal.
@@ -29,7 +29,7 @@ const openingBudget = 2 * time.Second
 
 // Any program that can attach can be its own keeper, with no call in its main.
 func init() {
-	if len(os.Args) == 2 && os.Args[0] == keeperName {
+	if len(os.Args) == 4 && os.Args[0] == keeperName {
 		keep(os.Args[1])
 		os.Exit(0)
 	}

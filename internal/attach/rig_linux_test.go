@@ -157,7 +157,7 @@ func (p *python) expect(code, want string) {
 	}
 }
 
-func (r rig) options() Options { return Options{Journals: r.journals, Source: "test", Unproven: true} }
+func (r rig) options() Options { return Options{Journals: r.journals, Owner: "test", Unproven: true} }
 
 // attach attaches with a small delay on writes and syncs.
 func (r rig) attach(pid int) (*Attachment, func() int64) {
@@ -174,11 +174,23 @@ func (r rig) plant(step, action string) {
 	must(r, os.WriteFile(filepath.Join(r.journals, strings.ReplaceAll(step, "/", "-")), []byte(action), 0o600))
 }
 
-// verifyUntouched checks a process's mount table against an earlier one, and that no thread is stopped, no file
-// is on another device, and no journal or unused trigger is left.
+// mounts is the part of a process's mount table that lies in the rig. The rest can change: a mount goes
+// from every namespace when someone removes its directory.
+func (r rig) mounts(pid int) string {
+	table := "of " + namespaceOf(pid) + "\n"
+	for line := range strings.Lines(readProc(pid, "mountinfo")) {
+		if strings.Contains(line, r.base) {
+			table += line
+		}
+	}
+	return table
+}
+
+// verifyUntouched checks a process's mount table against an earlier one, and that no thread is stopped
+// and no journal or unused trigger is left.
 func (r rig) verifyUntouched(pid int, table string) {
 	r.Helper()
-	if now := readProc(pid, "mountinfo"); now != table {
+	if now := r.mounts(pid); now != table {
 		r.Fatalf("the mount table was\n%s\nand is\n%s", table, now)
 	}
 	if left, _ := os.ReadDir(r.journals); len(left) > 0 {

@@ -19,6 +19,7 @@ import (
 // namespace ends with its last process.
 type site struct {
 	Boot      string     `json:"boot"`
+	Owner     string     `json:"owner"`
 	PID       int        `json:"pid"`
 	Namespace string     `json:"namespace"` // as /proc/PID/ns/mnt reads
 	Dir       string     `json:"dir"`       // as the process sees it

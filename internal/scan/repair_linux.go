@@ -33,6 +33,7 @@ func Repair(ctx context.Context, traces []Trace) ([]Outcome, error) {
 		repair func(*survey, Trace) (string, error)
 	}{
 		{Process, func(s *survey, t Trace) (string, error) { return s.end(ctx, t) }},
+		{Journal, func(_ *survey, t Trace) (string, error) { return replay(ctx, t) }},
 		{Thread, (*survey).resume}, {Mount, (*survey).detach}, {Directory, (*survey).remove},
 	} {
 		todo := slices.DeleteFunc(slices.Clone(traces), func(t Trace) bool { return t.Kind != step.kind })

@@ -85,6 +85,7 @@ func (s *scanner) run() (err error) {
 	}
 	if s.req.Everything || s.req.Owner != "" {
 		s.findMarkers()
+		s.findJournals()
 	}
 	for _, p := range s.req.Exists {
 		s.checkExists(p)

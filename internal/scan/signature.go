@@ -32,6 +32,8 @@ func injectorOf(argv []string, exe string) (injector, bool) {
 		return injector{owner: ChaosBlade, name: "chaos_fuse", path: flagValue(argv, "mountpoint")}, true
 	case slices.Contains(names, "treacle-node") && len(argv) > 1 && argv[1] == "serve":
 		return injector{owner: Treacle, name: "treacle-node", fixture: flagValue(argv, "id")}, true
+	case len(argv) > 0 && (argv[0] == "treacle-inject" || argv[0] == "treacle-attach"):
+		return injector{owner: Treacle, name: argv[0], fixture: flagValue(argv, "id")}, true
 	}
 	return injector{}, false
 }

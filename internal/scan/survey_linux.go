@@ -151,7 +151,7 @@ func (s *survey) name(place Place) Place {
 // helper finds a fixture's helper.
 func (s *survey) helper(fixture string) *process {
 	for _, p := range s.processes {
-		if p.is.owner == Treacle && p.is.fixture == fixture {
+		if p.is.owner == Treacle && p.is.fixture == fixture && p.is.name != "treacle-attach" {
 			return p
 		}
 	}

@@ -15,6 +15,7 @@ const (
 	Thread    Kind = "thread" // a process with stopped or traced threads
 	Mount     Kind = "mount"
 	Directory Kind = "directory"
+	Journal   Kind = "journal" // of an attachment that nobody is left to undo
 )
 
 // The tools whose traces are known.
@@ -62,6 +63,8 @@ func (t Trace) Key() string {
 	switch t.Kind {
 	case Process, Thread:
 		return fmt.Sprintf("%s/%d/%d", t.Kind, t.PID, t.Started)
+	case Journal:
+		return t.Path
 	case Mount:
 		return fmt.Sprintf("%s/%d/%d/%d/%s", t.Kind, t.MountNS, t.MountID, t.Device, t.Path)
 	default:
