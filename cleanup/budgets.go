@@ -1,0 +1,35 @@
+package cleanup
+
+import (
+	"cmp"
+	"time"
+)
+
+// Budgets are the most that each stage of a teardown may take. A zero field keeps its default.
+type Budgets struct {
+	// Faults is for removing Treacle's faults: 10s. An overrun is broken.
+	Faults time.Duration
+	// Experiments is for deleting Chaos Mesh and ChaosBlade objects: 30s. An overrun is dirty.
+	Experiments time.Duration
+	// Look is for each look for residue, and for saving evidence: 30s. An overrun is broken.
+	Look time.Duration
+	// Delete is for deleting the workload, with its pods, claims, volumes and their directories: 60s.
+	// An overrun is dirty.
+	Delete time.Duration
+	// Helpers is for the node helpers to exit: 10s. An overrun is dirty.
+	Helpers time.Duration
+	// Force is for removing what is left after the verdict: 30s.
+	Force time.Duration
+}
+
+// Or fills the zero fields from other, and any that remain from the defaults.
+func (b Budgets) Or(other Budgets) Budgets {
+	return Budgets{
+		Faults:      cmp.Or(b.Faults, other.Faults, 10*time.Second),
+		Experiments: cmp.Or(b.Experiments, other.Experiments, 30*time.Second),
+		Look:        cmp.Or(b.Look, other.Look, 30*time.Second),
+		Delete:      cmp.Or(b.Delete, other.Delete, 60*time.Second),
+		Helpers:     cmp.Or(b.Helpers, other.Helpers, 10*time.Second),
+		Force:       cmp.Or(b.Force, other.Force, 30*time.Second),
+	}
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+
+	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/helper"
+	"github.com/treacle-test/treacle/internal/mounts"
+	"github.com/treacle-test/treacle/internal/protocol"
+	"github.com/treacle-test/treacle/internal/scan"
+)
+
+var errUsage = errors.New("usage: treacle-node install|hook|serve|scan|repair|kill|resolve")
+
+func run(args []string) error {
+	if len(args) == 0 {
+		return errUsage
+	}
+	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
+	id := flags.String("id", "", "serve: the fixture's id")
+	cache := flags.String("cache", "", "serve: direct or page; by default, what the kernel allows")
+	private := flags.Bool("private", false, "serve: the process already has its own mount namespace")
+	hook := flags.Bool("hook", false, "install: also add the OCI hook")
+	_ = flags.Parse(args[1:])
+
+	switch args[0] {
+	case "install":
+		return helper.Install(os.NewFile(helper.UsersLockFD, helper.UsersLock), *hook, os.Stdin, os.Stdout)
+	case "hook":
+		return helper.Hook(os.Stdin)
+	case "serve":
+		if !*private {
+			return mounts.ExecPrivate(append(os.Args, "--private"))
+		}
+		return helper.Serve(*id, faults.Cache(*cache), os.Stdin, os.Stdout)
+	case "scan":
+		return answer(scan.Run)
+	case "repair":
+		return answer(scan.Repair)
+	case "kill":
+		return answer(func(_ context.Context, ids []string) (protocol.None, error) { return protocol.None{}, helper.Kill(ids) })
+	case "resolve":
+		return answer(func(_ context.Context, l protocol.Lookup) (string, error) { return helper.Resolve(l) })
+	}
+	return errUsage
+}
+
+// answer reads one JSON question and writes its answer.
+func answer[Q, A any](do func(context.Context, Q) (A, error)) error {
+	var question Q
+	if err := json.NewDecoder(os.Stdin).Decode(&question); err != nil {
+		return err
+	}
+	reply, err := do(context.Background(), question)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(reply)
+}

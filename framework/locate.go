@@ -1,0 +1,190 @@
+package framework
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/kube"
+	"github.com/treacle-test/treacle/internal/protocol"
+	"github.com/treacle-test/treacle/internal/verdict"
+)
+
+// errNoVolume marks a pod that has nothing for a target. A future target passes over such a pod.
+var errNoVolume = errors.New("no volume for the fault")
+
+// pin is a fault's hold on one volume.
+type pin struct {
+	volume volume
+	path   string      // the fault's, from the volume's root
+	pod    *corev1.Pod // through which it was found; nil for a claim that was named
+}
+
+// mountPoint is a volume as one container sees it.
+type mountPoint struct {
+	container, dir, volume, subPath string
+	pending                         bool // its subPathExpr is not known until the container starts
+}
+
+// locator finds the volumes of one pod that a target and a fault's path choose.
+type locator struct {
+	target  Target
+	pod     *corev1.Pod
+	volumes map[string]volume // the wrapped ones
+	mounts  []mountPoint      // all of them
+	resolve func(container, file string) (string, error)
+}
+
+func (f *Fixture) locator(ctx context.Context, t Target, pod *corev1.Pod, volumes map[string]volume) locator {
+	l := locator{target: t, pod: pod, volumes: volumes}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, c := range kube.Containers(pod) {
+		for _, m := range c.VolumeMounts {
+			point := mountPoint{container: c.Name, dir: path.Join("/", m.MountPath), volume: m.Name, subPath: m.SubPath}
+			if m.SubPathExpr != "" {
+				sub, known := f.pods.subPaths[string(pod.UID)+c.Name+point.dir]
+				point.subPath, point.pending = sub, !known
+			}
+			if t.container == "" || t.container == c.Name {
+				l.mounts = append(l.mounts, point)
+			}
+		}
+	}
+	running := kube.Running(pod)
+	l.resolve = func(container, file string) (string, error) {
+		if running[container] == "" {
+			return file, nil
+		}
+		host, err := f.cluster.host(ctx, pod.Spec.NodeName)
+		if err != nil {
+			return "", err
+		}
+		return host.Resolve(ctx, protocol.Lookup{ContainerID: running[container], Path: file})
+	}
+	return l
+}
+
+func (l locator) chosen(m mountPoint) bool {
+	v, wrapped := l.volumes[m.volume]
+	t := l.target
+	return wrapped && (t.volume == "" || t.volume == m.volume) && (t.claim == "" || t.claim == v.claim)
+}
+
+func (l locator) pin(m mountPoint, pattern string) pin {
+	return pin{volume: l.volumes[m.volume], path: pattern, pod: l.pod}
+}
+
+func (l locator) pins(pattern string) ([]pin, error) {
+	t, pattern := l.target, strings.TrimSpace(pattern)
+	if containers := kube.Containers(l.pod); t.container != "" && !slices.ContainsFunc(containers, named(t.container)) {
+		return nil, l.refuse("it has no container " + t.container)
+	}
+	if t.path != "" {
+		dir := path.Clean(t.path)
+		if !path.IsAbs(pattern) {
+			if pattern != "" && !strings.Contains(strings.TrimSuffix(pattern, "/"), "/") {
+				pattern = "**/" + pattern
+			}
+			pattern = path.Join(faults.EscapePath(dir), pattern)
+		}
+		pins, err := l.holding(dir, pattern)
+		if len(pins) == 0 && err == nil {
+			err = l.refuse(fmt.Sprintf("%s is on no wrapped volume", dir))
+		}
+		return pins, err
+	}
+	byKey := map[string]pin{}
+	if path.IsAbs(pattern) {
+		literal, _ := doublestar.SplitPattern(pattern + "/*")
+		if pins, err := l.holding(path.Clean(literal), pattern); len(pins) > 0 || err != nil {
+			return pins, err
+		}
+	}
+	for _, m := range l.mounts {
+		// An absolute pattern that starts above the mounts, such as /**, chooses all that it reaches.
+		fault, reaches := faults.Fault{Path: pattern}.Within(m.dir, m.subPath)
+		if _, has := byKey[l.volumes[m.volume].key]; l.chosen(m) && reaches && !has && (!m.pending || !path.IsAbs(pattern)) {
+			byKey[l.volumes[m.volume].key] = l.pin(m, fault.Path)
+		}
+	}
+	pins := slices.SortedFunc(maps.Values(byKey), func(a, b pin) int { return cmp.Compare(a.volume.name, b.volume.name) })
+	switch {
+	case len(pins) == 0 && path.IsAbs(pattern):
+		return nil, l.refuse(fmt.Sprintf("%s is on no wrapped volume", pattern))
+	case len(pins) == 0 && t.volume != "":
+		return nil, l.refuse("it mounts no wrapped volume named " + t.volume)
+	case len(pins) == 0:
+		return nil, l.refuse("it mounts no wrapped volume")
+	case len(pins) > 1 && !t.allVolumes && !path.IsAbs(pattern):
+		return nil, verdict.Refuse("pod %s has %d wrapped volumes; choose one by its name or a path, or ask for all%s", l.pod.Name, len(pins), l.table())
+	}
+	return pins, nil
+}
+
+// holding pins the volume that holds dir, in the first container where a chosen one does.
+func (l locator) holding(dir, pattern string) ([]pin, error) {
+	tried := map[string]bool{}
+	for _, candidate := range l.mounts {
+		if tried[candidate.container] || !l.chosen(candidate) {
+			continue
+		}
+		tried[candidate.container] = true
+		place, err := l.resolve(candidate.container, dir)
+		if err != nil {
+			return nil, err
+		}
+		var inner mountPoint
+		var rest string
+		for _, m := range l.mounts {
+			mounted := m.dir
+			if _, below := beneath(place, mounted); !below && place != dir && m.container == candidate.container {
+				// The mount's own path may go through a symlink too, as /var/run does.
+				if mounted, err = l.resolve(m.container, m.dir); err != nil {
+					return nil, err
+				}
+			}
+			if tail, below := beneath(place, mounted); below && m.container == candidate.container && len(mounted) >= len(inner.dir) {
+				inner, rest = m, tail
+				inner.dir = mounted
+			}
+		}
+		if !l.chosen(inner) || inner.pending {
+			continue
+		}
+		fault, reaches := faults.Fault{Path: pattern}.Within(dir, path.Join(inner.subPath, rest))
+		if !reaches {
+			return nil, verdict.Refuse("the fault's path %s is not below the target's, %s", pattern, dir)
+		}
+		return []pin{l.pin(inner, fault.Path)}, nil
+	}
+	return nil, nil
+}
+
+func (l locator) refuse(why string) error {
+	return verdict.Refuse("pod %s has %w: %s%s", l.pod.Name, errNoVolume, why, l.table())
+}
+
+// table lists the pod's real mounts.
+func (l locator) table() string {
+	var b strings.Builder
+	for _, m := range l.mounts {
+		state := "not wrapped"
+		if v, wrapped := l.volumes[m.volume]; wrapped {
+			state = v.name
+		}
+		if !strings.HasPrefix(m.volume, "kube-api-access-") {
+			fmt.Fprintf(&b, "\n  container %s mounts volume %s at %s (%s)", m.container, m.volume, m.dir, state)
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,131 @@
+package framework
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/treacle-test/treacle/cleanup"
+	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/verdict"
+	"github.com/treacle-test/treacle/report"
+)
+
+// Option changes a fixture. Given to [Start], it is the default for every fixture of the cluster.
+type Option func(*settings)
+
+type settings struct {
+	suite     string
+	out       string
+	progress  io.Writer
+	seed      int64
+	rerun     []string
+	ready     time.Duration
+	budgets   cleanup.Budgets
+	ignore    []cleanup.Rule
+	cache     faults.Cache
+	adopt     []string
+	skip      []string
+	emptyDirs []string
+	hostPaths []string
+	locate    func(*corev1.PersistentVolume) (node, dir string)
+}
+
+func defaults() settings {
+	return settings{out: cmp.Or(os.Getenv("TREACLE_OUT"), "artifacts"), progress: io.Discard, ready: 3 * time.Minute}
+}
+
+// with returns a changed copy. No option alters a slice in place.
+func (s settings) with(options []Option) (settings, error) {
+	for _, option := range options {
+		option(&s)
+	}
+	errs := []error{s.cache.UnmarshalText([]byte(s.cache))}
+	b := s.budgets.Or(cleanup.Budgets{})
+	if least := min(s.ready, b.Faults, b.Experiments, b.Look, b.Delete, b.Helpers, b.Force); least < time.Millisecond {
+		errs = append(errs, fmt.Errorf("a budget of %s is too short; write it with its unit, such as 30*time.Second", least))
+	}
+	s.budgets = b
+	for _, rule := range s.ignore {
+		errs = append(errs, rule.Validate())
+	}
+	for _, pattern := range s.skip {
+		if _, err := path.Match(pattern, ""); err != nil {
+			errs = append(errs, fmt.Errorf("SkipClaims %q: %w", pattern, err))
+		}
+	}
+	for _, prefix := range s.hostPaths {
+		if !path.IsAbs(prefix) {
+			errs = append(errs, fmt.Errorf("WrapHostPaths %q: the path must be absolute", prefix))
+		}
+	}
+	return s, verdict.With(report.Refused, errors.Join(errs...))
+}
+
+// Out sets the directory for records, reports and evidence. The default is TREACLE_OUT, or else
+// ./artifacts. It applies to [Start] only.
+func Out(dir string) Option { return func(s *settings) { s.out = dir } }
+
+// Progress writes a line to w for each step: starting the cluster, and each event of a fixture.
+func Progress(w io.Writer) Option { return func(s *settings) { s.progress = w } }
+
+// Seed sets the seed of the faults' draws. The same seed and order of calls give the same draws.
+func Seed(seed int64) Option { return func(s *settings) { s.seed = seed } }
+
+// Rerun sets the command that the report offers for running the test again.
+func Rerun(words ...string) Option { return func(s *settings) { s.rerun = words } }
+
+// ReadyWithin sets the budget for a deployment to become ready, and for each command in a pod or on a
+// node. The default is 3 minutes.
+func ReadyWithin(budget time.Duration) Option { return func(s *settings) { s.ready = budget } }
+
+// Budgets sets the budgets of teardown. A zero field keeps the value that it had.
+func Budgets(budgets cleanup.Budgets) Option {
+	return func(s *settings) { s.budgets = budgets.Or(s.budgets) }
+}
+
+// Ignore adds rules for findings that do not count. A look that failed cannot be ignored.
+func Ignore(rules ...cleanup.Rule) Option {
+	return func(s *settings) { s.ignore = slices.Concat(s.ignore, rules) }
+}
+
+// Cache pins the cache mode of wrapped volumes. By default it is direct where the kernel allows.
+func Cache(mode faults.Cache) Option { return func(s *settings) { s.cache = mode } }
+
+// Adopt gives the fixture more namespaces, each made if it is missing. Their new containers are wrapped,
+// and whatever appears in them during the test is deleted at teardown. Another fixture that wants one
+// waits, for up to 10 minutes.
+func Adopt(namespaces ...string) Option {
+	return func(s *settings) { s.adopt = slices.Concat(s.adopt, namespaces) }
+}
+
+// SkipClaims leaves claims unwrapped. A pattern, as for [path.Match], is tried on the claim's name and on
+// the name of the pod's volume.
+func SkipClaims(patterns ...string) Option {
+	return func(s *settings) { s.skip = slices.Concat(s.skip, patterns) }
+}
+
+// WrapEmptyDirs also wraps the emptyDir volumes of these names.
+func WrapEmptyDirs(names ...string) Option {
+	return func(s *settings) { s.emptyDirs = slices.Concat(s.emptyDirs, names) }
+}
+
+// WrapHostPaths also wraps the hostPath volumes at or below these directories. With [Adopt] and a
+// [Target.Future], this puts a provisioner's own pods on a slow disk. In page mode, such a pod must not
+// share open files with a workload.
+func WrapHostPaths(dirs ...string) Option {
+	return func(s *settings) { s.hostPaths = slices.Concat(s.hostPaths, dirs) }
+}
+
+// LocateVolumes says where a volume that is neither local nor hostPath keeps its files, so that teardown
+// can check that they go. An empty node means every node; an empty dir leaves the volume unchecked.
+func LocateVolumes(locate func(volume *corev1.PersistentVolume) (node, dir string)) Option {
+	return func(s *settings) { s.locate = locate }
+}

@@ -1,0 +1,96 @@
+package framework
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/treacle-test/treacle/internal/kube"
+	"github.com/treacle-test/treacle/internal/node"
+	"github.com/treacle-test/treacle/kindconfig"
+)
+
+// Provider says where a suite's cluster comes from.
+type Provider struct {
+	open   func(ctx context.Context, progress io.Writer) (*site, error)
+	joined *invitation
+}
+
+// site is a cluster that answers, and the way onto its nodes.
+type site struct {
+	kube       *kube.Client
+	kubeconfig string
+	// wrapped lists the nodes whose runtime is ours to configure: all of them, or none.
+	wrapped  []string
+	borrowed bool
+	node     func(ctx context.Context, name string) (node.Node, error)
+	invite   invitation
+	close    func(ctx context.Context, failed bool) error
+}
+
+// Kind is a kind cluster: a new one, unless the options or TREACLE_KIND name one that exists.
+func Kind(options ...kindconfig.Option) Provider {
+	return Provider{open: func(ctx context.Context, progress io.Writer) (*site, error) {
+		cluster, err := kindconfig.Start(ctx, append([]kindconfig.Option{kindconfig.Progress(progress)}, options...)...)
+		if err != nil {
+			return nil, err
+		}
+		return kindSite(ctx, cluster)
+	}}
+}
+
+func kindSite(ctx context.Context, cluster *kindconfig.Cluster) (*site, error) {
+	s := &site{
+		kubeconfig: cluster.Kubeconfig(), borrowed: cluster.Borrowed(),
+		invite: invitation{Kind: cluster.Name()}, close: cluster.Close,
+	}
+	nodes, err := node.Kind(ctx, cluster)
+	if err == nil {
+		s.kube, err = kube.Connect(s.kubeconfig, "")
+	}
+	if err != nil {
+		_ = cluster.Close(ctx, true) // the first error says more
+		return nil, err
+	}
+	for _, n := range nodes {
+		s.wrapped = append(s.wrapped, n.Name())
+	}
+	s.node = func(_ context.Context, name string) (node.Node, error) {
+		if i := slices.Index(s.wrapped, name); i >= 0 {
+			return nodes[i], nil
+		}
+		return nil, noSuch("node", name, s.wrapped)
+	}
+	return s, nil
+}
+
+// invitation is what another process of the same suite needs in order to share its cluster.
+type invitation struct {
+	Kind       string
+	Namespaces []string // the suite's, whose logs are evidence
+}
+
+// Share returns what [Join] needs. Call it after the suite's deployments.
+func (c *Cluster) Share() []byte {
+	invite := c.site.invite
+	invite.Namespaces = c.suiteNamespaces()
+	data, _ := json.Marshal(invite) // strings cannot fail
+	return data
+}
+
+// Join is the cluster that another process of the same suite has shared. That process must close it last.
+func Join(shared []byte) Provider {
+	invite := &invitation{}
+	return Provider{joined: invite, open: func(ctx context.Context, _ io.Writer) (*site, error) {
+		if err := json.Unmarshal(shared, invite); err != nil {
+			return nil, fmt.Errorf("this is not what Cluster.Share returned: %w", err)
+		}
+		cluster, err := kindconfig.Open(ctx, invite.Kind)
+		if err != nil {
+			return nil, err
+		}
+		return kindSite(ctx, cluster)
+	}}
+}

@@ -1,0 +1,194 @@
+package framework
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/e2e-framework/klient/decoder"
+
+	"github.com/treacle-test/treacle/internal/yamlfile"
+)
+
+// Source is objects to deploy.
+type Source struct {
+	read   func(vars map[string]string) ([]manifest, error)
+	vars   map[string]string
+	noWait bool
+}
+
+// manifest is one object, and where it was written.
+type manifest struct {
+	*unstructured.Unstructured
+	from string
+	wait bool
+}
+
+// NoWait deploys the source without waiting for it to be ready.
+func (s Source) NoWait() Source {
+	s.noWait = true
+	return s
+}
+
+// Vars replaces ${NAME} in the values of the source's files, for these names only.
+func (s Source) Vars(vars map[string]string) Source {
+	s.vars = vars
+	return s
+}
+
+// Files is YAML or JSON files. A directory stands for its .yaml, .yml and .json files, in order of name;
+// its subdirectories are not read.
+func Files(paths ...string) Source { return FS(machineFS{}, paths...) }
+
+// machineFS takes paths as the operating system does, which fs.FS does not allow for.
+type machineFS struct{}
+
+func (machineFS) Open(name string) (fs.File, error) { return os.Open(filepath.FromSlash(name)) }
+
+// FS is [Files] in a filesystem such as an embed.FS.
+func FS(fsys fs.FS, paths ...string) Source {
+	return Source{read: func(vars map[string]string) ([]manifest, error) {
+		var all []manifest
+		var errs []error
+		for _, name := range paths {
+			files, err := manifestFiles(fsys, name)
+			errs = append(errs, err)
+			before := len(all)
+			for _, file := range files {
+				found, err := readManifests(fsys, file, vars)
+				all, errs = append(all, found...), append(errs, err)
+			}
+			if len(all) == before && errors.Join(errs...) == nil {
+				errs = append(errs, fmt.Errorf("%s holds no object", name))
+			}
+		}
+		return all, errors.Join(errs...)
+	}}
+}
+
+func manifestFiles(fsys fs.FS, name string) ([]string, error) {
+	info, err := fs.Stat(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return []string{name}, nil
+	}
+	entries, err := fs.ReadDir(fsys, name)
+	var files []string
+	for _, entry := range entries {
+		hidden := strings.HasPrefix(entry.Name(), ".") // an editor's or an archiver's
+		if !entry.IsDir() && !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(entry.Name()))) {
+			files = append(files, path.Join(name, entry.Name()))
+		}
+	}
+	return files, err
+}
+
+func readManifests(fsys fs.FS, name string, vars map[string]string) ([]manifest, error) {
+	file, err := fsys.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, yamlfile.MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	return parseManifests(name, data, vars)
+}
+
+// YAML is a manifest in memory. name is what messages call it.
+func YAML(name, text string) Source {
+	return Source{read: func(vars map[string]string) ([]manifest, error) { return parseManifests(name, []byte(text), vars) }}
+}
+
+var strictDecoder = serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
+
+func parseManifests(name string, data []byte, vars map[string]string) ([]manifest, error) {
+	documents, err := yamlfile.Manifest(name, data, vars)
+	if err != nil {
+		return nil, err
+	}
+	var all []manifest
+	var errs []error
+	for _, document := range documents {
+		m := manifest{Unstructured: &unstructured.Unstructured{}, from: document.String()}
+		err := decoder.Decode(bytes.NewReader(document.JSON), m.Unstructured)
+		if err == nil {
+			// The API server checks the kinds that are not built in.
+			if _, _, err = strictDecoder.Decode(document.JSON, nil, nil); runtime.IsNotRegisteredError(err) {
+				err = nil
+			}
+		}
+		if err != nil {
+			errs = append(errs, m.blame(err))
+		}
+		all = append(all, m)
+	}
+	return all, errors.Join(errs...)
+}
+
+func (m manifest) blame(err error) error {
+	return fmt.Errorf("%s: %s %s: %w", m.from, m.GetKind(), m.GetName(), err)
+}
+
+// Objects is Go objects, which are not changed. One that is not of a built-in kind needs its apiVersion
+// and kind set.
+func Objects(objects ...runtime.Object) Source {
+	return Source{read: func(map[string]string) ([]manifest, error) {
+		all := make([]manifest, len(objects))
+		for i, object := range objects {
+			kind := object.GetObjectKind().GroupVersionKind()
+			fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object.DeepCopyObject())
+			if err == nil && kind.Empty() {
+				kind, err = apiutil.GVKForObject(object, scheme.Scheme)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("a %T: %w", object, err)
+			}
+			all[i] = manifest{Unstructured: &unstructured.Unstructured{Object: fields}, from: fmt.Sprintf("%T", object)}
+			all[i].SetGroupVersionKind(kind)
+		}
+		return all, nil
+	}}
+}
+
+// readSources reads everything before anything is applied, and reports every error at once.
+func readSources(sources []Source, namespace string) ([]manifest, error) {
+	var all []manifest
+	var errs []error
+	for _, source := range sources {
+		if source.read == nil {
+			continue
+		}
+		vars := map[string]string{"TREACLE_NAMESPACE": namespace}
+		maps.Copy(vars, source.vars)
+		found, err := source.read(vars)
+		errs = append(errs, err)
+		for _, m := range found {
+			m.wait = !source.noWait
+			all = append(all, m)
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	if len(all) == 0 {
+		return nil, errors.New("there is nothing to deploy")
+	}
+	return all, nil
+}

@@ -1,0 +1,151 @@
+package framework
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/treacle-test/treacle/internal/deletion"
+	"github.com/treacle-test/treacle/internal/kube"
+	"github.com/treacle-test/treacle/internal/node"
+	"github.com/treacle-test/treacle/internal/parallel"
+	"github.com/treacle-test/treacle/internal/scan"
+	"github.com/treacle-test/treacle/report"
+)
+
+// suiteRecord names the record of what belongs to no test. It is saved only if it has something to say.
+const suiteRecord = "(suite)"
+
+// history is what the suite's last look needs to know of the fixtures that have ended.
+type history struct {
+	fixtures   map[string]bool
+	namespaces []kube.Object // asked to go
+	reported   map[string]bool
+	failed     bool
+	problems   []error
+}
+
+func newHistory() history { return history{fixtures: map[string]bool{}, reported: map[string]bool{}} }
+
+// Fail records a failure of the suite's own set-up, so that the reports show it.
+func (c *Cluster) Fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.past.problems = append(c.past.problems, err)
+}
+
+func (c *Cluster) ownRecord() *recorder { return newRecorder(c, suiteRecord, c.settings) }
+
+// Close ends the suite. It tears down any fixture that is still open, deletes what the suite deployed,
+// takes a last look at everything, deletes or restores the cluster, and writes the reports.
+//
+// The run holds every record in the output directory. The error is the suite's own: what no test has
+// reported. Close has its own budgets and works when ctx has ended; later calls return the same.
+func (c *Cluster) Close(ctx context.Context) (report.Run, error) {
+	c.closeOnce.Do(func() {
+		ctx = context.WithoutCancel(ctx)
+		c.mu.Lock()
+		c.closing = true
+		open := slices.Collect(maps.Keys(c.live))
+		c.mu.Unlock()
+		aborted := parallel.Each(open, func(f *Fixture) error {
+			f.abort(errors.New("the run ended before this test did"))
+			return f.Close(ctx)
+		})
+
+		own := c.ownRecord()
+		c.suiteMu.Lock()
+		suite := c.suite
+		c.suiteMu.Unlock()
+		if suite != nil {
+			own = suite.record
+			suite.Teardown(ctx)
+			suite.release(ctx)
+		}
+		c.lastLook(ctx, own)
+		c.run, c.closeErr = c.finish(ctx, own)
+		c.closeErr = errors.Join(own.result().Err(), aborted, c.closeErr)
+	})
+	return c.run, c.closeErr
+}
+
+// lastLook finds what fixtures do not wait for, and what appeared after their verdicts.
+func (c *Cluster) lastLook(ctx context.Context, own *recorder) {
+	c.mu.Lock()
+	past := c.past
+	c.mu.Unlock()
+	budgets := c.settings.budgets
+	own.stage(ctx, "namespaces", budgets.Delete, func(timed context.Context) error {
+		scope := deletion.Scope{Client: c.site.kube, Foreign: map[types.UID]bool{}, Deployed: past.namespaces}
+		ours := func(claim corev1.ObjectReference) bool {
+			return slices.ContainsFunc(past.namespaces, func(o kube.Object) bool { return o.GetName() == claim.Namespace })
+		}
+		survivors, err := scope.All(timed)
+		own.findings(c.explain(ctx, survivors)...)
+		if err != nil || len(survivors) > 0 {
+			return err
+		}
+		return c.checkDirectories(ctx, timed, own, c.ledger.Volumes(ours), c.settings)
+	})
+	own.stage(ctx, "last look", budgets.Look, func(ctx context.Context) error {
+		return parallel.Each(c.installed(), func(h *node.Host) error {
+			result, err := h.Scan(ctx, scan.Request{Everything: true})
+			// Others may be at work on a borrowed cluster, and may have borrowed ours.
+			result.Traces = slices.DeleteFunc(result.Traces, func(t scan.Trace) bool {
+				ours := past.fixtures[t.Fixture] || past.fixtures[t.Namespace]
+				others := c.site.borrowed || t.Owner == scan.Treacle && t.State == scan.Live
+				return past.reported[h.Name()+t.Key()] || !ours && others
+			})
+			if c.site.borrowed {
+				result.Blind = nil // each fixture has looked at its own
+			}
+			own.scanned(h.Name(), result)
+			return err
+		})
+	})
+}
+
+// finish lets go of whatever Start got, and writes the reports.
+func (c *Cluster) finish(ctx context.Context, own *recorder) (report.Run, error) {
+	if c.ledger != nil {
+		c.ledger.Close()
+	}
+	c.mu.Lock()
+	past := c.past
+	c.mu.Unlock()
+	for _, problem := range past.problems {
+		own.fail(problem)
+	}
+	if c.site != nil {
+		own.problem(c.leave(ctx, past.failed || own.failed()))
+	}
+	var err error
+	if test := own.snapshot(); len(test.Problems)+len(test.Findings) > 0 {
+		err = own.save()
+	}
+	if c.joined != nil {
+		return report.Run{}, err
+	}
+	run, writeErr := report.Write(c.settings.out)
+	return run, errors.Join(err, writeErr)
+}
+
+// leave restores the nodes of a cluster that will stay, and closes it.
+func (c *Cluster) leave(ctx context.Context, failed bool) error {
+	hosts := c.installed()
+	if !c.site.borrowed {
+		// A cluster that is kept restores itself when the leases end.
+		defer func() {
+			for _, h := range hosts {
+				h.Abandon()
+			}
+		}()
+		return c.site.close(ctx, failed)
+	}
+	err := parallel.Each(hosts, func(h *node.Host) error { return h.Close(ctx) })
+	return errors.Join(err, c.site.close(ctx, failed))
+}

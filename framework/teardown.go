@@ -1,0 +1,266 @@
+package framework
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/treacle-test/treacle/cleanup"
+	"github.com/treacle-test/treacle/internal/deletion"
+	"github.com/treacle-test/treacle/internal/kube"
+	"github.com/treacle-test/treacle/internal/node"
+	"github.com/treacle-test/treacle/internal/parallel"
+	"github.com/treacle-test/treacle/internal/scan"
+	"github.com/treacle-test/treacle/report"
+)
+
+// Teardown removes the faults, looks for residue while the pods still live, deletes the workload against
+// its budget, stops the helpers and looks again. It forces nothing; [Fixture.Close] does that.
+//
+// It has its own budgets and works when ctx has ended. Later calls return the same result.
+func (f *Fixture) Teardown(ctx context.Context) cleanup.Result {
+	f.teardownOnce.Do(func() {
+		ctx = context.WithoutCancel(ctx)
+		f.mu.Lock()
+		f.ending = true
+		f.mu.Unlock()
+		f.endFaults(ctx, true)
+
+		budgets := f.settings.budgets
+		// A stopped helper holds its pods' calls for good. The verdict is broken already.
+		f.record.problem(f.within(ctx, budgets.Force, func(ctx context.Context) error {
+			return f.repair(ctx, func(t scan.Trace) bool { return t.Fixture == f.id && t.Kind == scan.Process && t.State == scan.Stopped })
+		}))
+		stuck := f.deleteAll(ctx)
+		// Pods that outlived their budget still need their helpers, which is no second finding.
+		if !stuck {
+			f.record.stage(ctx, "stop helpers", budgets.Helpers, f.stopHelpers)
+		}
+		f.record.stage(ctx, "look again", budgets.Look, func(ctx context.Context) error { return f.look(ctx, stuck) })
+		f.saveEvidence(ctx)
+		f.result = f.record.result()
+	})
+	return f.result
+}
+
+// deleteAll reports whether anything outlived the budget. What an ignore rule excuses has used the budget
+// up, so the objects behind it get a new one.
+func (f *Fixture) deleteAll(ctx context.Context) (stuck bool) {
+	for again := true; again; {
+		f.record.stage(ctx, "delete", f.settings.budgets.Delete, func(timed context.Context) error {
+			scope := f.scope()
+			survivors, err := scope.All(timed)
+			again = len(survivors) > 0 && !slices.ContainsFunc(f.blame(ctx, survivors), counts)
+			if err != nil || len(survivors) > 0 {
+				stuck = true
+				return err
+			}
+			return f.cluster.checkDirectories(ctx, timed, f.record, f.cluster.ledger.Volumes(scope.OwnsClaim), f.settings)
+		})
+	}
+	return stuck
+}
+
+// Check ends one test of a fixture that spans several. It removes the faults, judges their hits and looks
+// for residue, and leaves the workload and its loads running. It works when ctx has ended.
+func (f *Fixture) Check(ctx context.Context) cleanup.Result {
+	if f.open() == nil {
+		f.endFaults(context.WithoutCancel(ctx), false)
+	}
+	return f.record.result()
+}
+
+// Next saves the record of the test that [Fixture.Check] has ended, and begins that of another. The last
+// test's record gets the teardown.
+func (f *Fixture) Next(name string, rerun ...string) error {
+	if err := f.open(); err != nil {
+		return err
+	}
+	f.noteOutcome()
+	if err := f.record.save(); err != nil {
+		return err
+	}
+	f.record.begin(name, rerun)
+	return f.record.saveUnfinished()
+}
+
+// endFaults is the part of a teardown that leaves the workload alone.
+func (f *Fixture) endFaults(ctx context.Context, last bool) {
+	budgets := f.settings.budgets
+	f.saveEvidence(ctx)
+	f.mu.Lock()
+	injections, finishers := f.injections, f.finishers
+	f.injections = nil
+	f.mu.Unlock()
+
+	f.record.stage(ctx, "remove faults", budgets.Faults, func(ctx context.Context) error {
+		var pings error
+		var wg sync.WaitGroup
+		wg.Go(func() { pings = parallel.Each(f.runningHelpers(), func(h *node.Helper) error { return h.Ping(ctx) }) })
+		removals := parallel.Each(injections, func(in *Injection) error { return in.conclude(ctx) })
+		wg.Wait()
+		return cmp.Or(pings, removals)
+	})
+	var objects []kube.Object
+	f.record.problem(f.within(ctx, budgets.Look, func(ctx context.Context) (err error) {
+		objects, err = f.scope().Objects(ctx)
+		return err
+	}))
+	for _, o := range objects {
+		f.hideSecret(o)
+	}
+	if slices.ContainsFunc(objects, deletion.IsExperiment) {
+		f.record.stage(ctx, "delete experiments", budgets.Experiments, func(timed context.Context) error {
+			survivors, err := f.scope().Experiments(timed)
+			f.blame(ctx, survivors)
+			return err
+		})
+	}
+	if last {
+		for _, finish := range slices.Backward(finishers) {
+			finish(ctx)
+		}
+	}
+	f.record.stage(ctx, "look", budgets.Look, func(ctx context.Context) error {
+		return errors.Join(f.look(ctx, true), f.lookAtNotes(ctx, objects))
+	})
+	f.saveEvidence(ctx)
+}
+
+// lookAtNotes reports the faults that Chaos Mesh still believes to be on the fixture's pods.
+func (f *Fixture) lookAtNotes(ctx context.Context, before []kube.Object) error {
+	for _, o := range before {
+		if _, active := deletion.ActiveIO(o); !active {
+			continue
+		}
+		now, err := f.kube.Get(ctx, o.Resource, o.GetNamespace(), o.GetName())
+		if err != nil {
+			if err = kube.IgnoreGone(err); err != nil {
+				return err
+			}
+			continue
+		}
+		if finding, active := deletion.ActiveIO(now); active {
+			f.record.findings(finding)
+		}
+	}
+	return nil
+}
+
+// blame reports survivors, once.
+func (f *Fixture) blame(ctx context.Context, survivors []deletion.Survivor) []report.Finding {
+	findings := f.cluster.explain(ctx, survivors)
+	f.record.findings(findings...)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range survivors {
+		f.blamed[s.GetUID()] = true
+	}
+	return findings
+}
+
+func (f *Fixture) stopHelpers(ctx context.Context) error {
+	return parallel.Each(f.runningHelpers(), func(h *node.Helper) error {
+		if h.Stopping() {
+			return nil
+		}
+		// One that lingers is a finding of the next look.
+		if err := h.Stop(ctx); !errors.Is(err, node.ErrLingering) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (f *Fixture) within(ctx context.Context, budget time.Duration, do func(context.Context) error) error {
+	ctx, cancel := kube.Within(ctx, budget)
+	defer cancel()
+	return do(ctx)
+}
+
+// Close tears the fixture down if that has not been done, saves its record, and only then forces away
+// what is left, so that the next test starts clean. It never deletes a volume's files.
+//
+// The error is that of the teardown's result. Close works when ctx has ended; later calls return the same.
+func (f *Fixture) Close(ctx context.Context) error {
+	f.closeOnce.Do(func() {
+		ctx = context.WithoutCancel(ctx)
+		f.Teardown(ctx)
+		f.saveEvidence(ctx)
+		saveErr := f.record.save()
+		f.release(ctx)
+		f.closeErr = errors.Join(f.record.result().Err(), saveErr, f.record.save())
+	})
+	return f.closeErr
+}
+
+// release forces what is left, and gives up all that the fixture holds.
+func (f *Fixture) release(ctx context.Context) {
+	c, budgets := f.cluster, f.settings.budgets
+	scope := f.scope()
+	if !f.result.Clean() || len(scope.Blamed) > 0 {
+		others := func(t scan.Trace) bool { return t.Owner != scan.Treacle }
+		err := errors.Join(
+			f.within(ctx, budgets.Force, func(ctx context.Context) error { return f.repair(ctx, others) }),
+			scope.Force(ctx, budgets.Force),
+			f.within(ctx, budgets.Helpers, f.stopHelpers),
+			f.within(ctx, budgets.Force, f.removeOwnTraces),
+		)
+		if err != nil {
+			f.event(report.EventWarning, "forced cleanup was incomplete: %v", err)
+		}
+	}
+	c.ledger.Settle(c.ledger.Volumes(scope.OwnsClaim))
+	for _, helper := range f.runningHelpers() {
+		helper.Drop()
+	}
+	f.end()
+	f.work.Wait()
+	var deleted []kube.Object
+	f.record.problem(f.within(ctx, writeBudget, func(ctx context.Context) (err error) {
+		deleted, err = f.leaveNamespaces(ctx)
+		return err
+	}))
+
+	f.noteOutcome()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.live, f)
+	c.past.fixtures[f.id] = true
+	c.past.namespaces = append(c.past.namespaces, deleted...)
+	maps.Copy(c.past.reported, f.known)
+}
+
+func (f *Fixture) noteOutcome() {
+	failed := f.record.failed()
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	f.cluster.past.failed = f.cluster.past.failed || failed
+}
+
+// removeOwnTraces ends the fixture's helpers and their mounts, and frees its namespaces on every node.
+func (f *Fixture) removeOwnTraces(ctx context.Context) error {
+	requests, err := f.requests(ctx, false)
+	return errors.Join(err, f.scanNodes(ctx, requests, func(name string, result scan.Result) error {
+		own := slices.DeleteFunc(result.Traces, func(t scan.Trace) bool { return t.Fixture != f.id })
+		if len(own) == 0 {
+			return nil
+		}
+		host, err := f.cluster.host(ctx, name)
+		if err != nil {
+			return err
+		}
+		outcomes, err := host.Repair(ctx, own)
+		for _, outcome := range outcomes {
+			if !outcome.Repaired {
+				err = errors.Join(err, fmt.Errorf("node %s: %s", name, outcome.Text))
+			}
+		}
+		return err
+	}))
+}

@@ -1,0 +1,126 @@
+// Package clustertest is what the tests on a real cluster share. They live in the directories below.
+package clustertest
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/treacle-test/treacle/framework"
+	"github.com/treacle-test/treacle/internal/gorun"
+	"github.com/treacle-test/treacle/kindconfig"
+	"github.com/treacle-test/treacle/report"
+)
+
+// Cluster is the package's cluster, once Main has started it.
+var Cluster *framework.Cluster
+
+// Main runs a package's tests on one cluster, after setups. Many of them earn a bad verdict on purpose,
+// so their records go to a directory that is kept only if a test fails.
+func Main(m *testing.M, setups ...func(context.Context, *framework.Cluster) error) {
+	flag.Parse()
+	if flag.Lookup("test.list").Value.String() != "" {
+		os.Exit(m.Run())
+	}
+	ctx := context.Background()
+	out, err := os.MkdirTemp("", "treacle-records-")
+	if err == nil {
+		Cluster, err = framework.Start(ctx, gorun.Package(), framework.Kind(kindconfig.Workers(2)), framework.Out(out))
+	}
+	code := 0
+	if err == nil {
+		for _, setup := range setups {
+			err = errors.Join(err, setup(ctx, Cluster))
+		}
+		if err == nil {
+			code = m.Run()
+		}
+		_, closeErr := Cluster.Close(ctx)
+		err = errors.Join(err, closeErr)
+	}
+	if err != nil {
+		fmt.Println(err)
+		code = 1
+	}
+	if code == 0 {
+		os.RemoveAll(out)
+	} else {
+		fmt.Println("records and evidence:", out)
+	}
+	os.Exit(code)
+}
+
+// Open returns a fixture whose verdict the test judges for itself.
+func Open(t testing.TB, options ...framework.Option) *framework.Fixture {
+	t.Helper()
+	f, err := Cluster.NewFixture(t.Context(), t.Name(), options...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			f.Fail(framework.Failure(errors.New("the test failed"))) // for the evidence
+		}
+		_ = f.Close(t.Context())
+	})
+	return f
+}
+
+// Clean returns a fixture whose teardown must be clean.
+func Clean(t testing.TB, options ...framework.Option) *framework.Fixture {
+	t.Helper()
+	f := Open(t, options...)
+	t.Cleanup(func() {
+		if !t.Failed() {
+			Ends(t, f, report.Passed)
+		}
+	})
+	return f
+}
+
+// Ends tears a fixture down, and requires a verdict and a message that holds each of the phrases.
+func Ends(t testing.TB, f *framework.Fixture, want report.Verdict, phrases ...string) {
+	t.Helper()
+	result := f.Teardown(t.Context())
+	t.Logf("%s\n%s", result, result.Timings())
+	judge(t, result.Verdict(), want, result.String(), phrases)
+}
+
+// Earns requires an error with a verdict and each of the phrases.
+func Earns(t testing.TB, err error, want report.Verdict, phrases ...string) {
+	t.Helper()
+	judge(t, framework.Verdict(err), want, fmt.Sprint(err), phrases)
+}
+
+func judge(t testing.TB, got, want report.Verdict, message string, phrases []string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("the verdict is %s, want %s:\n%s", got, want, message)
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(message, phrase) {
+			t.Errorf("the message lacks %q:\n%s", phrase, message)
+		}
+	}
+}
+
+// Must returns a value once the test has been given, or fails the test: Must(f.Exec(…))(t).
+func Must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		OK(t, err)
+		return value
+	}
+}
+
+// OK fails the test at once on an error.
+func OK(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,45 @@
+package clustertest
+
+import (
+	"context"
+	_ "embed"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/treacle-test/treacle/framework"
+	"github.com/treacle-test/treacle/internal/kube"
+)
+
+//go:embed writer.yaml
+var writer string
+
+// WriterSource is the StatefulSet "db": busybox, in a container "db", writes and syncs /data/beat on its
+// claim "data" five times a second.
+func WriterSource(replicas int) framework.Source {
+	return framework.YAML("writer.yaml", writer).Vars(map[string]string{"REPLICAS": strconv.Itoa(replicas)})
+}
+
+// Writer deploys [WriterSource].
+func Writer(t testing.TB, f *framework.Fixture, replicas int) framework.Target {
+	t.Helper()
+	return Must(f.DeployFrom(t.Context(), WriterSource(replicas)))(t).StatefulSet("db")
+}
+
+// MoreHits waits until a fault has fired again.
+func MoreHits(t testing.TB, in *framework.Injection) {
+	t.Helper()
+	before := Must(in.Hits(t.Context()))(t)
+	Until(t, "another hit", func() bool { return Must(in.Hits(t.Context()))(t) > before })
+}
+
+// Until waits for a condition.
+func Until(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	OK(t, kube.Await(t.Context(), 2*time.Minute, what, func(context.Context) (string, error) {
+		if done() {
+			return "", nil
+		}
+		return "not yet", nil
+	}))
+}

@@ -1,0 +1,25 @@
+package helper
+
+import "path/filepath"
+
+// Where things are on a node. /run is emptied by a restart, which would make the hook fail open, and
+// both /run and /tmp may be noexec.
+const (
+	// ProgramDir holds the hook, and a directory for each build of the helper.
+	ProgramDir = "/opt/treacle"
+	// Program is the name of the helper's executable.
+	Program = "treacle-node"
+	// UsersLock is held shared by everyone who uses the node's installation.
+	UsersLock = "/run/treacle-users.lock"
+	// UsersLockFD is the descriptor on which `install` inherits that lock.
+	UsersLockFD = 9
+
+	stateDir = "/var/lib/treacle"
+)
+
+func markerDir(namespace string) string { return filepath.Join(stateDir, "namespaces", namespace) }
+
+// ownerFile names the fixture whose helper must answer for a namespace's containers.
+func ownerFile(namespace string) string { return filepath.Join(markerDir(namespace), "owner") }
+
+func socketPath(owner string) string { return filepath.Join(stateDir, "sockets", owner) }

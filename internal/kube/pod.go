@@ -1,0 +1,79 @@
+package kube
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Ready reports whether a pod is ready and is not being deleted.
+func Ready(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// Containers lists a pod's containers: the ordinary ones first, then init and ephemeral ones.
+func Containers(pod *corev1.Pod) []corev1.Container {
+	all := slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers)
+	for _, c := range pod.Spec.EphemeralContainers {
+		all = append(all, corev1.Container(c.EphemeralContainerCommon))
+	}
+	return all
+}
+
+// Statuses lists the statuses of [Containers].
+func Statuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses, pod.Status.EphemeralContainerStatuses)
+}
+
+// RuntimeID is a container's ID as its runtime knows it.
+func RuntimeID(status corev1.ContainerStatus) string {
+	_, id, _ := strings.Cut(status.ContainerID, "://")
+	return id
+}
+
+// Running returns the runtime's IDs of a pod's running containers, by name.
+func Running(pod *corev1.Pod) map[string]string {
+	ids := map[string]string{}
+	for _, status := range Statuses(pod) {
+		if status.State.Running != nil {
+			ids[status.Name] = RuntimeID(status)
+		}
+	}
+	return ids
+}
+
+// ClaimName is the claim behind a pod's volume, or "".
+func ClaimName(pod *corev1.Pod, v corev1.Volume) string {
+	switch {
+	case v.PersistentVolumeClaim != nil:
+		return v.PersistentVolumeClaim.ClaimName
+	case v.Ephemeral != nil:
+		return pod.Name + "-" + v.Name
+	}
+	return ""
+}
+
+// Claims lists the names of a pod's claims.
+func Claims(pod *corev1.Pod) []string {
+	var names []string
+	for _, v := range pod.Spec.Volumes {
+		if name := ClaimName(pod, v); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Phase is a pod's state in kubectl's words.
+func Phase(pod *corev1.Pod) string {
+	switch {
+	case pod.DeletionTimestamp != nil:
+		return "Terminating"
+	case pod.Status.Phase == corev1.PodSucceeded:
+		return "Completed"
+	}
+	return string(pod.Status.Phase)
+}
