@@ -4,10 +4,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/treacle-test/treacle/internal/audit"
+	"github.com/treacle-test/treacle/internal/audit/cluster"
+	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -16,10 +21,11 @@ func init() { commands = append(commands, auditCommand) }
 func auditCommand() *cobra.Command {
 	var (
 		local, asJSON, repair bool
+		kind                  string
 		dirs                  []string
 	)
 	cmd := &cobra.Command{
-		Use:   "audit (--local [--dir DIR]... | --kind NAME)",
+		Use:   "audit (--local | --kind NAME)",
 		Short: "Look for what fault injectors have left behind",
 		Long: `Look for the processes, stopped threads, FUSE mounts, directories and objects that Chaos Mesh,
 ChaosBlade and Treacle leave, in every mount namespace. A dead or stopped mount does not block it.
@@ -32,16 +38,21 @@ It never moves or deletes data, and leaves a running Treacle test alone.`,
   treacle audit --kind dev --json | jq '.findings[] | select(.holdsData)'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !local {
-				return errors.New("say where to look: --local for this machine, or --kind NAME for a kind cluster")
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			var result audit.Result
+			var failure, err error
+			switch {
+			case local == (kind != ""):
+				return errors.New("say where to look: either --local for this machine, or --kind NAME for a kind cluster")
+			case local:
+				result, failure = audit.Local(ctx, dirs, repair)
+			default:
+				result, failure = cluster.Kind(ctx, kind, dirs, repair)
 			}
-			target, err := audit.Local(cmd.Context(), dirs)
-			if errors.Is(err, audit.ErrNoDirectory) {
-				return err
-			} else if err != nil {
-				return exitWith(report.Broken, err)
+			if result.Verdict == "" {
+				return exitWith(verdict.Of(failure), failure)
 			}
-			result := audit.Run(cmd.Context(), target, repair)
 			if asJSON {
 				encoder := json.NewEncoder(cmd.OutOrStdout())
 				encoder.SetIndent("", "  ")
@@ -49,7 +60,7 @@ It never moves or deletes data, and leaves a running Treacle test alone.`,
 			} else {
 				_, err = fmt.Fprint(cmd.OutOrStdout(), result)
 			}
-			if err != nil {
+			if err = errors.Join(failure, err); err != nil {
 				return exitWith(report.Broken, err)
 			}
 			return exitWith(result.Verdict, nil)
@@ -57,6 +68,7 @@ It never moves or deletes data, and leaves a running Treacle test alone.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&local, "local", false, "look at this machine (Linux, as root)")
+	flags.StringVar(&kind, "kind", "", "look at the kind cluster of this name")
 	flags.StringArrayVar(&dirs, "dir", nil, "also walk this directory; may be repeated")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	flags.BoolVar(&repair, "repair", false, "remove what can be removed without touching data")

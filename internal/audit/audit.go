@@ -4,13 +4,12 @@ package audit
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/treacle-test/treacle/internal/scan"
+	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -30,29 +29,26 @@ type Target struct {
 	Objects func(context.Context) ([]report.Finding, error)
 }
 
-// ErrNoDirectory is returned by [Local] for a path that is not a directory.
-var ErrNoDirectory = errors.New("no such directory")
-
-// Local is this machine, with the given directories.
-func Local(ctx context.Context, dirs []string) (Target, error) {
+// Local audits this machine, and walks the given directories.
+func Local(ctx context.Context, dirs []string, repair bool) (Result, error) {
 	node := Node{Scan: scan.Run, Repair: scan.Repair}
 	for _, dir := range dirs {
 		abs, err := filepath.Abs(dir)
 		if err != nil {
-			return Target{}, err
+			return Result{}, err
 		}
 		// A plain stat would block on the very mounts that an audit is for.
 		seen, err := scan.Run(ctx, scan.Request{Exists: []string{abs + "/"}})
 		if err != nil {
-			return Target{}, err
+			return Result{}, err
 		}
 		hidden := slices.ContainsFunc(seen.Blind, func(b scan.Blind) bool { return b.What == abs+"/" })
 		if dir == "" || len(seen.Present) == 0 && !hidden {
-			return Target{}, fmt.Errorf("--dir %q: %w", dir, ErrNoDirectory)
+			return Result{}, verdict.Refuse("--dir %q: no such directory", dir)
 		}
 		node.Dirs = append(node.Dirs, abs)
 	}
-	return Target{Name: "this machine", Nodes: []Node{node}}, nil
+	return Run(ctx, Target{Name: "this machine", Nodes: []Node{node}}, repair), nil
 }
 
 // Run audits the target. With repair it removes what it can, and reports what a fresh look still finds.

@@ -15,6 +15,7 @@ import (
 	"github.com/treacle-test/treacle/internal/scan"
 	"github.com/treacle-test/treacle/internal/standin"
 	"github.com/treacle-test/treacle/internal/testenv"
+	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -24,9 +25,8 @@ const data = "/var/lib/data"
 
 func local(t *testing.T, repair bool, want report.Verdict, dirs ...string) audit.Result {
 	t.Helper()
-	target, err := audit.Local(t.Context(), dirs)
+	result, err := audit.Local(t.Context(), dirs, repair)
 	standin.Must(t, err)
-	result := audit.Run(t.Context(), target, repair)
 	if result.Verdict != want {
 		t.Fatalf("the verdict is %s, want %s:\n%s", result.Verdict, want, result)
 	}
@@ -69,7 +69,7 @@ func TestDirectories(t *testing.T) {
 	t.Chdir(standin.Tmpfs(t))
 	standin.Must(t, os.MkdirAll("my data/__chaosfs__\x1b[2J__", 0o755), os.Symlink("my data", "link"), os.WriteFile("file", nil, 0o644), os.Mkdir("dead", 0o755))
 	for _, dir := range []string{"missing", "file", "file/below", ""} {
-		if _, err := audit.Local(t.Context(), []string{dir}); !errors.Is(err, audit.ErrNoDirectory) {
+		if _, err := audit.Local(t.Context(), []string{dir}, false); verdict.Of(err) != report.Refused {
 			t.Errorf("--dir %q: %v", dir, err)
 		}
 	}
@@ -87,8 +87,7 @@ func TestDirectories(t *testing.T) {
 }
 
 func TestALookThatFailedIsBroken(t *testing.T) {
-	target, err := audit.Local(t.Context(), nil)
-	standin.Must(t, err)
+	target := audit.Target{Name: "kind cluster dev", Nodes: []audit.Node{{Name: "control-plane", Scan: scan.Run}}}
 	target.Nodes = append(target.Nodes, audit.Node{Name: "worker", Scan: func(context.Context, scan.Request) (scan.Result, error) {
 		return scan.Result{}, errors.New("the node is paused")
 	}})
