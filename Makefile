@@ -1,0 +1,71 @@
+# `make help` lists the targets. Each does its own set-up.
+.DEFAULT_GOAL := help
+.PHONY: help demo reproduce test lint cross unit cluster soak bench nightly dist setup tools bin/treacle
+.NOTPARALLEL:
+
+export PATH := $(CURDIR)/bin:$(PATH):$(shell ls -d /usr/lib/postgresql/*/bin 2>/dev/null | tail -n 1)
+export TREACLE_OUT ?= $(CURDIR)/artifacts
+TIMEOUT := 30m
+
+# Tests that make their own clusters run apart from the shared one, so that there is one at a time.
+OWN_CLUSTER := ./internal/clustertest/kind ./internal/clustertest/hang
+SHARED_CLUSTER = $(shell go list ./examples/... ./internal/clustertest/... | grep -vF $(OWN_CLUSTER:.%=-e %))
+UNIT = $(shell go list ./... | grep -v -e /examples/ -e /internal/clustertest)
+TOOLS := $(patsubst ci/tools/%/go.mod,bin/%,$(wildcard ci/tools/*/go.mod))
+SCRIPTS = $(shell grep -rlE '^\#!/usr/bin/env bash' ci .ci)
+GOTEST = go test -count=1 -timeout $(TIMEOUT)
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
+
+demo: ## slow a real etcd on a kind cluster, and prove the cleanup
+	ci/with-engine $(GOTEST) ./examples/etcd -v -ginkgo.v
+
+reproduce: ## replay the Chaos Mesh bug that Treacle was written to catch
+	ci/with-engine $(GOTEST) ./examples/reproduce -v
+
+test: lint cross unit cluster ## everything that CI runs
+
+lint: setup tools ## golangci-lint, go vet, shellcheck and actionlint
+	go vet ./...
+	golangci-lint run ./...
+	shellcheck $(SCRIPTS)
+	actionlint ci/workflows/*.yml
+
+# One build of everything serves both: it has the other system and the other processor. On Linux, only
+# the packages that make system calls differ by processor, and the helper imports them all.
+cross: ## compile for macOS and for arm64
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/treacle-node
+
+unit: setup tools ## tests with real mounts and databases but no cluster, with the race detector
+	$(GOTEST) -race $(UNIT)
+
+cluster: setup tools ## tests on real kind clusters
+	ci/with-engine $(GOTEST) -p 1 $(OWN_CLUSTER)
+	ci/with-engine go run ./ci/with-cluster $(GOTEST) -p 1 -parallel 4 $(SHARED_CLUSTER)
+
+soak: ## unit and cluster, with the full count of every repeated test
+	TREACLE_SOAK=1 $(MAKE) unit cluster TIMEOUT=2h
+
+bench: setup tools ## the figures in docs/performance.md; fails on a miss
+	$(GOTEST) -p 1 -run '^$$' -bench . -benchtime 1x $(UNIT); unit=$$?; \
+	ci/with-engine $(GOTEST) -run '^$$' -bench . -benchtime 1x ./internal/clustertest/fixture && exit $$unit
+
+nightly: bin/treacle ## run the catalogue in shards, and compare it with earlier nights
+	ci/with-engine ci/nightly
+
+dist: ## release archives, in ./dist
+	ci/dist
+
+setup:
+	@ci/setup
+
+tools: $(TOOLS)
+
+bin/treacle:
+	go build -o $@ ./cmd/treacle
+
+bin/%: ci/tools/%/go.mod
+	GOBIN=$(CURDIR)/bin go -C $(<D) install tool
+	@touch $@

@@ -1,0 +1,40 @@
+// Command with-cluster runs a command with TREACLE_KIND naming a new three-node cluster, so that several
+// packages of tests pay for only one.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"github.com/treacle-test/treacle/kindconfig"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "with-cluster:", err)
+		os.Exit(1)
+	}
+}
+
+func run(command []string) error {
+	if len(command) == 0 {
+		return errors.New("usage: with-cluster COMMAND [ARGUMENT...]")
+	}
+	// The command gets the terminal's signals too, and is waited for.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	cluster, err := kindconfig.Start(ctx, kindconfig.Workers(2), kindconfig.Progress(os.Stderr))
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Env = append(os.Environ(), "TREACLE_KIND="+cluster.Name())
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	err = cmd.Run()
+	return errors.Join(err, cluster.Close(ctx, err != nil))
+}
