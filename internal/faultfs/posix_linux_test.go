@@ -1,0 +1,50 @@
+package faultfs_test
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/posixtest"
+
+	"github.com/treacle-test/treacle/faults"
+)
+
+// calmAndDelayed runs a test in both modes, with no fault and under a delay on every operation.
+func calmAndDelayed(t *testing.T, test func(t *testing.T, v *volume)) {
+	t.Run("no fault", func(t *testing.T) { inBothModes(t, test) })
+	t.Run("delay", func(t *testing.T) {
+		inBothModes(t, func(t *testing.T, v *volume) {
+			v.inject(faults.Fault{Ops: faults.All, Delay: 20 * time.Microsecond})
+			test(t, v)
+			if v.stats("").Hits == 0 {
+				t.Error("the delay hit nothing")
+			}
+		})
+	})
+}
+
+func TestPosix(t *testing.T) {
+	suite := maps.Clone(posixtest.All)
+	// It wants a process to conflict with its own POSIX lock, and so fails on a plain directory.
+	delete(suite, "FcntlFlockLocksFile")
+	calmAndDelayed(t, func(t *testing.T, v *volume) {
+		for _, name := range slices.Sorted(maps.Keys(suite)) {
+			t.Run(name, func(t *testing.T) {
+				defer func() {
+					if t.Skipped() {
+						t.Error("the suite skipped this, as if the filesystem lacked the feature")
+					}
+				}()
+				v := v
+				if name == "XAttrLarge" { // more than ext4 holds
+					v = wrap(t, Mounting{Real: mountAt(t, "tmpfs", 0, ""), Cache: v.Cache})
+				}
+				check(t, os.Mkdir(v.path(name), 0o755))
+				suite[name](t, v.path(name))
+			})
+		}
+	})
+}
