@@ -9,13 +9,34 @@ import (
 )
 
 func (fs *filesystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	outcome, code := fs.admit(request{in, cancel}, faults.Lookup, name)
-	if !code.Ok() {
-		return code
+	var outcome rules.Outcome
+	if fs.rules.Active() && !fs.rechecksDirectory(in.NodeId, name) {
+		var code fuse.Status
+		if outcome, code = fs.admit(request{in, cancel}, faults.Lookup, name); !code.Ok() {
+			return code
+		}
 	}
 	return fs.with(in.NodeId, func(parent *node, dir int) error {
 		return fs.enter(link{parent, name}, dir, 0, outcome, out)
 	})
+}
+
+// rechecksDirectory reports whether a lookup is of a directory that the kernel already has. Faults
+// spare it: on an error the kernel would drop the directory, and unmount all that is mounted below it.
+func (fs *filesystem) rechecksDirectory(parent uint64, name string) (known bool) {
+	if !fs.rules.Selects(faults.Lookup) {
+		return false
+	}
+	fs.with(parent, func(_ *node, dir int) error {
+		if st := (unix.Stat_t{}); unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
+			fs.nodes.mu.Lock()
+			defer fs.nodes.mu.Unlock()
+			n := fs.nodes.byInode[inodeOf(&st)]
+			known = n != nil && n.shownKind.Load() == unix.S_IFDIR
+		}
+		return nil
+	})
+	return known
 }
 
 // enter tells the kernel about an entry of a directory, first giving it any permission bits in restore.

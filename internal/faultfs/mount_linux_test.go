@@ -49,6 +49,16 @@ func TestMappingOnAnOverlay(t *testing.T) {
 	check(t, unix.Munmap(mapped))
 }
 
+func TestFailingLookupsKeepNestedMounts(t *testing.T) {
+	v := wrap(t, Mounting{Shared: true})
+	check(t, os.MkdirAll(v.path("a/config"), 0o755))
+	check(t, unix.Mount("tmpfs", v.path("a/config"), "tmpfs", 0, ""))
+	check(t, os.WriteFile(v.path("a/config/f"), []byte("nested"), 0o644))
+	v.inject(faults.Fault{Ops: faults.Lookup, Errno: faults.EIO})
+	wantErr(t, "a lookup", errOf(os.Stat(v.path("a/other"))), unix.EIO)
+	wantEqual(t, "the nested mount's file", contents(t, v.path("a/config/f")), "nested")
+}
+
 func TestChangesFromOutside(t *testing.T) {
 	t.Run("shared", func(t *testing.T) {
 		v := wrap(t, Mounting{Shared: true})

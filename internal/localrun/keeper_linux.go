@@ -19,7 +19,7 @@ import (
 const (
 	// leftoverGrace is how long processes that outlive the command have between SIGTERM and SIGKILL.
 	leftoverGrace = 2 * time.Second
-	// stopGrace is how long the faults go on after the command is told to stop.
+	// stopGrace is how long a fault may block a command that has been told to stop.
 	stopGrace = 5 * time.Second
 	// drainBudget is how long the last closes have to reach the server.
 	drainBudget = 2 * time.Second
@@ -145,10 +145,17 @@ func relay(command *os.Process, forwarded <-chan syscall.Signal, own <-chan os.S
 				_ = command.Signal(s)
 			}
 			if s == unix.SIGINT || s == unix.SIGTERM || s == unix.SIGQUIT {
-				// A handler cannot run while its thread is held, so a command that has not stopped is let go.
-				time.AfterFunc(stopGrace, set.Clear)
+				time.AfterFunc(stopGrace, func() { unblock(set, s) })
 			}
 		}
+	}
+}
+
+// unblock ends the faults if they keep a signal from its handler, which cannot run while its thread waits.
+func unblock(set *rules.Set, s syscall.Signal) {
+	if set.LongestWait() > stopGrace/2 {
+		fmt.Fprintf(os.Stderr, "treacle: a call is still waiting %v after %s, so the faults end here\n", stopGrace, unix.SignalName(s))
+		set.Clear()
 	}
 }
 

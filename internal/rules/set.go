@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/treacle-test/treacle/faults"
 )
@@ -99,6 +100,18 @@ func (s *Set) Stats(id string) faults.Stats {
 		}
 	}
 	return stats
+}
+
+// LongestWait is the age of the oldest call that a fault is still blocking.
+func (s *Set) LongestWait() (longest time.Duration) {
+	for _, r := range s.rules() {
+		r.mu.Lock()
+		for h := range r.waiting {
+			longest = max(longest, time.Since(h.began))
+		}
+		r.mu.Unlock()
+	}
+	return longest
 }
 
 // Watch calls changed now, and before each Put, Remove or Clear returns, until stop is called.
