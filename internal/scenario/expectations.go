@@ -50,8 +50,13 @@ func (b Bound[T]) String() string {
 	return fmt.Sprintf("from %v to %v", *b.AtLeast, *b.AtMost)
 }
 
-// miss appends a sentence if got is out of bounds.
-func (b *Bound[T]) miss(missed []string, figure string, got T) []string {
+// A Miss is an expectation that was not met. Expected is worded the same whatever was seen.
+type Miss struct{ Expected, Seen string }
+
+func (m Miss) String() string { return fmt.Sprintf("expected %s, but %s", m.Expected, m.Seen) }
+
+// miss appends a miss if got is out of bounds.
+func (b *Bound[T]) miss(missed []Miss, figure string, got T) []string {
 	if b == nil || (b.AtLeast == nil || got >= *b.AtLeast) && (b.AtMost == nil || got <= *b.AtMost) {
 		return missed
 	}
@@ -62,7 +67,7 @@ func (b *Bound[T]) miss(missed []string, figure string, got T) []string {
 	case float64:
 		shown = fmt.Sprintf("%.4g", got)
 	}
-	return append(missed, fmt.Sprintf("%s was %s, expected %v", figure, shown, b))
+	return append(missed, Miss{fmt.Sprintf("%s %v", figure, b), "it was " + shown})
 }
 
 func (b *Bound[T]) say(words []string, figure string) []string {
@@ -99,32 +104,32 @@ func (e Expectations) String() string {
 }
 
 // MissedBy lists the expectations that a load's figures miss. A figure that could not be measured is a miss.
-func (e Expectations) MissedBy(f load.Figures) (missed []string) {
+func (e Expectations) MissedBy(f load.Figures) (missed []Miss) {
 	if !e.OfLoad() {
 		return nil
 	}
 	if f.Requests == 0 {
-		return []string{"no request was due in that time; observe for longer, or raise the load's rate"}
+		return []Miss{{"some requests", "none was due in that time; observe for longer, or raise the load's rate"}}
 	}
 	if f.Latency.Max != 0 {
 		missed = e.P50.miss(missed, "p50", f.Latency.P50)
 		missed = e.P99.miss(missed, "p99", f.Latency.P99)
 		missed = e.Max.miss(missed, "max", f.Latency.Max)
 	} else if e.P50 != nil || e.P99 != nil || e.Max != nil {
-		missed = append(missed, "there was no latency to judge, because every request was refused")
+		missed = append(missed, Miss{"a latency to judge", "every request was refused"})
 	}
 	missed = e.Errors.miss(missed, "errors", uint64(f.Errors))
 	missed = e.ErrorPercent.miss(missed, "errorPercent", 100*float64(f.Errors)/float64(f.Requests))
 	missed = e.Throughput.miss(missed, "throughput", f.Throughput)
 	missed = e.Outage.miss(missed, "outage", f.LongestOutage)
 	if len(missed) > 0 && len(f.Causes) > 0 {
-		missed[len(missed)-1] += fmt.Sprintf(" (%d of %d requests failed: %s)", f.Errors, f.Requests, strings.Join(f.Causes, "; "))
+		missed[len(missed)-1].Seen += fmt.Sprintf(" (%d of %d requests failed: %s)", f.Errors, f.Requests, strings.Join(f.Causes, "; "))
 	}
 	return missed
 }
 
 // MissedWith lists the expectations of pods and faults that these counts miss.
-func (e Expectations) MissedWith(restarts, ready int, hits map[string]int64) (missed []string) {
+func (e Expectations) MissedWith(restarts, ready int, hits map[string]int64) (missed []Miss) {
 	missed = e.Restarts.miss(missed, "restarts", uint64(restarts))
 	missed = e.Ready.miss(missed, "ready", uint64(ready))
 	for _, name := range slices.Sorted(maps.Keys(e.Hits)) {

@@ -130,12 +130,16 @@ func TestExpectations(t *testing.T) {
 	if missed := append(e.MissedBy(onTheEdge), e.MissedWith(0, 2, map[string]int64{"a": 1})...); len(missed) > 0 {
 		t.Errorf("bounds include their ends, but missed %q", missed)
 	}
-	var got []string
+	var got []Miss
 	got = append(got, e.MissedBy(load.Figures{Requests: 10, Errors: 2, Throughput: 8, LongestOutage: 3 * time.Second, Causes: []string{"timeout"}, Latency: report.Latency{P50: time.Millisecond, P99: 3 * time.Second, Max: 3 * time.Second}})...)
 	got = append(got, e.MissedWith(1, 1, nil)...)
 	got = append(got, Expectations{P99: e.P99}.MissedBy(load.Figures{Requests: 5, Errors: 5})...)
 	got = append(got, e.MissedBy(load.Figures{})...)
-	testenv.Golden(t, "missed.golden", strings.Join(got, "\n")+"\n")
+	var text strings.Builder
+	for _, miss := range got {
+		fmt.Fprintln(&text, miss)
+	}
+	testenv.Golden(t, "missed.golden", text.String())
 }
 
 func TestSchema(t *testing.T) {

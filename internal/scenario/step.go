@@ -30,7 +30,7 @@ type Step struct {
 	Apply    []Source `yaml:"apply" doc:"Applies manifests, and does not wait for them."`
 	Patch    *Patch   `yaml:"patch" doc:"Patches an object."`
 	Wait     *Wait    `yaml:"wait" doc:"Waits for one condition."`
-	Kill     *Kill    `yaml:"kill" doc:"Deletes pods, by default with no grace."`
+	Kill     *Kill    `yaml:"kill" doc:"Crashes pods with SIGKILL, and deletes them."`
 	Scale    *Scale   `yaml:"scale" doc:"Scales a StatefulSet, and waits for that many ready pods."`
 	Exec     *Exec    `yaml:"exec" doc:"Runs a command in pods."`
 	Delete   *Delete  `yaml:"delete" doc:"Deletes objects, and waits until they and their volumes are gone."`
@@ -61,20 +61,13 @@ type Observe struct {
 
 // Patch patches an object.
 type Patch struct {
-	Object    Object         `yaml:"object" required:"true" doc:"Such as statefulset/etcd."`
-	Merge     *yamlfile.Node `yaml:"merge" doc:"A JSON merge patch."`
-	Strategic *yamlfile.Node `yaml:"strategic" doc:"A strategic merge patch, as kubectl patch sends by default."`
-	JSON      *yamlfile.Node `yaml:"json" doc:"A JSON patch: a list of operations."`
+	Object Object         `yaml:"object" required:"true" doc:"Such as statefulset/etcd."`
+	With   *yamlfile.Node `yaml:"with" required:"true" doc:"A map to merge, as kubectl patch does, or a list of JSON patch operations."`
 }
 
-// Validate checks that there is one patch, of the right shape.
+// Validate checks the patch's shape.
 func (p Patch) Validate() error {
-	return errors.Join(
-		exactlyOne("patch", map[string]bool{"merge": p.Merge != nil, "strategic": p.Strategic != nil, "json": p.JSON != nil}),
-		when(p.Merge != nil && p.Merge.Kind != yamlfile.Map, "merge: want a map, such as {spec: {replicas: 1}}"),
-		when(p.Strategic != nil && p.Strategic.Kind != yamlfile.Map, "strategic: want a map, such as {spec: {replicas: 1}}"),
-		when(p.JSON != nil && p.JSON.Kind != yamlfile.List, "json: want a list, such as [{op: remove, path: /spec/x}]"),
-	)
+	return when(p.With.Kind == yamlfile.Scalar, "with: want a map, such as {spec: {replicas: 1}}, or a list of JSON patch operations, not text")
 }
 
 // Wait waits for one condition.
@@ -107,7 +100,7 @@ func (w Wait) Validate() error {
 // Kill deletes pods.
 type Kill struct {
 	Target Pods          `yaml:"target" required:"true" doc:"The pods to kill."`
-	Grace  time.Duration `yaml:"grace" doc:"Time between SIGTERM and SIGKILL. The default is none."`
+	Grace  time.Duration `yaml:"grace" doc:"Sends SIGTERM instead, and SIGKILL this much later."`
 }
 
 // Scale scales a StatefulSet.
@@ -146,15 +139,22 @@ type Expect struct {
 // Claims is what must be true of the claims.
 type Claims struct {
 	Count     *uint16  `yaml:"count" doc:"There are this many."`
-	Exactly   []string `yaml:"exactly" doc:"These exist, and no others."`
-	Gone      []string `yaml:"gone" doc:"These are gone, with their volumes and their directories."`
+	Bound     []string `yaml:"bound" doc:"These are bound."`
+	Gone      []string `yaml:"gone" doc:"These are gone, and not merely Terminating."`
 	Unchanged []string `yaml:"unchanged" doc:"These are the very claims that were there after deployment, not new ones of the same name."`
+	Orphans   *Orphans `yaml:"orphans" doc:"The claims that a StatefulSet has left behind in scaling down."`
+}
+
+// Orphans are the claims of ordinals that a StatefulSet no longer has.
+type Orphans struct {
+	StatefulSet string   `yaml:"statefulSet" required:"true"`
+	Exactly     []string `yaml:"exactly" doc:"Their names. The default is none."`
 }
 
 // Validate refuses an empty expectation, and names that no claim can have.
 func (c Claims) Validate() error {
-	errs := []error{when(c.Count == nil && c.Exactly == nil && len(c.Gone)+len(c.Unchanged) == 0, "claims needs count, exactly, gone or unchanged")}
-	for _, names := range [][]string{c.Exactly, c.Gone, c.Unchanged} {
+	errs := []error{when(c.String() == "", "claims needs count, bound, gone, unchanged or orphans")}
+	for _, names := range [][]string{c.Bound, c.Gone, c.Unchanged} {
 		for _, name := range names {
 			if len(validation.IsDNS1123Subdomain(name)) > 0 {
 				errs = append(errs, fmt.Errorf("%s is not a claim's name, such as data-etcd-0", yamlfile.Quote(name)))

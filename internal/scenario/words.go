@@ -123,8 +123,11 @@ func (c Claims) String() string {
 	if c.Count != nil {
 		words = append(words, fmt.Sprintf("the claims to number %d", *c.Count))
 	}
-	if c.Exactly != nil {
-		words = append(words, "the claims to be "+cmp.Or(join(c.Exactly), "none"))
+	if c.Orphans != nil {
+		words = append(words, fmt.Sprintf("the orphans of %s to be %s", c.Orphans.StatefulSet, cmp.Or(join(c.Orphans.Exactly), "none")))
+	}
+	if len(c.Bound) > 0 {
+		words = append(words, join(c.Bound)+" to be bound")
 	}
 	if len(c.Gone) > 0 {
 		words = append(words, join(c.Gone)+" to be gone")

@@ -77,16 +77,30 @@ f.yaml:8: over 100`
 }
 
 func TestManifest(t *testing.T) {
-	text := "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: A, mode: 0644, tty: yes, count: ${N}, s: \"${N}\", v: ${V}, sh: $${N} ${HOME}, day: 2020-01-02}\n---\napiVersion: v1\nkind: B\n"
+	text := "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: A, mode: 0644, tty: yes, count: ${N}, s: \"${N}\", v: ${V}, args: $${N} ${HOME}, day: 2020-01-02}\n---\napiVersion: v1\nkind: B\n"
 	got, err := Manifest("m", []byte(text), map[string]string{"N": "3", "V": "a, b: c}"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := []Object{
-		{Position{"m", 4}, []byte(`{"apiVersion":"v1","count":3,"day":"2020-01-02","kind":"A","mode":420,"s":"3","sh":"${N} ${HOME}","tty":true,"v":"a, b: c}"}`)},
+		{Position{"m", 4}, []byte(`{"apiVersion":"v1","args":"${N} ${HOME}","count":3,"day":"2020-01-02","kind":"A","mode":420,"s":"3","tty":true,"v":"a, b: c}"}`)},
 		{Position{"m", 6}, []byte(`{"apiVersion":"v1","kind":"B"}`)},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestManifestVariablesWithNoValue(t *testing.T) {
+	for text, refused := range map[string]bool{
+		"{apiVersion: apps/v1, kind: A, replicas: ${N}}":       true,
+		"{apiVersion: apps/v1, kind: A, replicas: ${N:-1}}":    false,
+		"{apiVersion: v1, kind: A, data: {script: echo ${N}}}": false,
+		"{apiVersion: a.example/v1, kind: A, config: ${N}}":    false,
+		"{apiVersion: a.example/v1, kind: A, image: ${N}}":     true,
+	} {
+		if _, err := Manifest("m", []byte(text), nil); (err != nil) != refused {
+			t.Errorf("%s: %v", text, err)
+		}
 	}
 }

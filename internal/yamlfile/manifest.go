@@ -15,7 +15,7 @@ type Object struct {
 }
 
 // Manifest splits a manifest into objects as kubectl would read them, with Lists flattened and the
-// names in vars expanded. Each must have an apiVersion and a kind. A file with no object gives none.
+// variables expanded as by [Node.ExpandKnown]. Each must have an apiVersion and a kind. A file with no object gives none.
 func Manifest(name string, data []byte, vars map[string]string) ([]Object, error) {
 	f, err := Parse(name, data)
 	if err != nil {

@@ -53,13 +53,16 @@ func (n *Node) Expand(vars map[string]string) *Node {
 	return (&expander{vars: vars, strict: true}).expand(n)
 }
 
-// ExpandKnown replaces only the names in vars, for manifests, whose shell scripts have variables of their own.
+// ExpandKnown is Expand for a Kubernetes object. Where a variable could be a shell's or an operator's (in
+// commands, data and annotations, and in a custom resource outside its images), it replaces only the names in vars.
 func (n *Node) ExpandKnown(vars map[string]string) *Node {
-	if len(vars) == 0 {
-		return n
-	}
-	return (&expander{vars: vars}).expand(n)
+	group, _, grouped := strings.Cut(n.Get("apiVersion").String(), "/")
+	builtIn := !grouped || !strings.Contains(group, ".") || group == "rbac.authorization.k8s.io" || group == "storage.k8s.io"
+	return (&expander{vars: vars, strict: builtIn, object: true}).expand(n)
 }
+
+// freeText are the keys of built-in objects below which a program may read variables of its own.
+var freeText = []string{"command", "args", "env", "data", "stringData", "annotations", "parameters", "volumeAttributes"}
 
 // Variables lists the names that the value uses, in order.
 func (n *Node) Variables() []string {
@@ -77,6 +80,7 @@ func (n *Node) Variables() []string {
 type expander struct {
 	vars   map[string]string
 	strict bool
+	object bool
 	bytes  int
 }
 
@@ -90,7 +94,12 @@ func (e *expander) expand(n *Node) *Node {
 		out.Items[i] = e.expand(item)
 	}
 	for i, f := range n.Fields {
+		strict := e.strict
+		if e.object {
+			e.strict = f.Key.Text == "image" || strict && !slices.Contains(freeText, f.Key.Text)
+		}
 		out.Fields[i] = Field{e.expand(f.Key), e.expand(f.Value)}
+		e.strict = strict
 	}
 	if n.Kind == Scalar {
 		out.Text = variable.ReplaceAllStringFunc(n.Text, func(use string) string { return e.value(&out, use) })

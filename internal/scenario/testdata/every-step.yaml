@@ -26,7 +26,7 @@ steps:
   - release: stuck
   - remove: stuck
   - apply: backup.yaml
-  - patch: {object: statefulset/store, merge: {spec: {minReadySeconds: 1}}}
+  - patch: {object: statefulset/store, with: {spec: {minReadySeconds: 1}}}
   - wait: {object: job/backup, condition: Complete}
   - wait: {object: pod/store-0, field: .status.phase, equals: Running}
   - scale: {statefulSet: store, replicas: 0}
