@@ -56,7 +56,7 @@ type Miss struct{ Expected, Seen string }
 func (m Miss) String() string { return fmt.Sprintf("expected %s, but %s", m.Expected, m.Seen) }
 
 // miss appends a miss if got is out of bounds.
-func (b *Bound[T]) miss(missed []Miss, figure string, got T) []string {
+func (b *Bound[T]) miss(missed []Miss, figure string, got T) []Miss {
 	if b == nil || (b.AtLeast == nil || got >= *b.AtLeast) && (b.AtMost == nil || got <= *b.AtMost) {
 		return missed
 	}

@@ -135,11 +135,11 @@ func TestExpectations(t *testing.T) {
 	got = append(got, e.MissedWith(1, 1, nil)...)
 	got = append(got, Expectations{P99: e.P99}.MissedBy(load.Figures{Requests: 5, Errors: 5})...)
 	got = append(got, e.MissedBy(load.Figures{})...)
-	var text strings.Builder
+	var out strings.Builder
 	for _, miss := range got {
-		fmt.Fprintln(&text, miss)
+		fmt.Fprintln(&out, miss)
 	}
-	testenv.Golden(t, "missed.golden", text.String())
+	testenv.Golden(t, "missed.golden", out.String())
 }
 
 func TestSchema(t *testing.T) {

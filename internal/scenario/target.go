@@ -71,11 +71,12 @@ func (p Pods) Fixed() bool {
 
 // A Target chooses volumes.
 type Target struct {
-	Pods   Pods   `yaml:",inline"`
-	Claim  string `yaml:"claim" doc:"The claim of this name."`
-	Volume string `yaml:"volume" doc:"Of each pod's volumes, the one of this name."`
-	Path   string `yaml:"path" doc:"Of each pod's volumes, the one that holds this path in the container."`
-	Future bool   `yaml:"future" doc:"Also takes the pods and claims that appear later."`
+	Pods       Pods   `yaml:",inline"`
+	Claim      string `yaml:"claim" doc:"The claim of this name."`
+	Volume     string `yaml:"volume" doc:"Of each pod's volumes, the one of this name."`
+	Path       string `yaml:"path" doc:"Of each pod's volumes, the one that holds this path in the container."`
+	AllVolumes bool   `yaml:"allVolumes" doc:"Every wrapped volume of each pod. With no choice, a pod that has several is refused."`
+	Future     bool   `yaml:"future" doc:"Also takes the pods and claims that appear later."`
 }
 
 // Validate checks that the fields fit together.
@@ -84,6 +85,7 @@ func (t Target) Validate() error {
 		t.Pods.check(map[string]bool{"claim": t.Claim != ""}),
 		when(t.Claim != "" && (t.Pods.Fixed() || t.Volume != "" || t.Path != ""), "claim: it is one volume already, so it takes no pick, where, volume or path"),
 		when(t.Volume != "" && t.Path != "", "path: it and volume both choose the volume; keep one"),
+		when(t.AllVolumes && t.Volume+t.Path+t.Claim != "", "allVolumes: claim, volume and path each choose one volume; keep one of them"),
 		when(t.Path != "" && !path.IsAbs(t.Path), "path: a target's path is absolute, as the container sees it; a glob of files goes beside target, not in it"),
 		when(t.Future && t.Pods.Fixed(), "future: pick, where, pod and sameAs choose among the pods that are there now; use statefulSet, selector or claim alone"),
 	)
@@ -94,6 +96,8 @@ func (t Target) String() string {
 	switch {
 	case t.Claim != "":
 		text = "claim " + t.Claim
+	case t.AllVolumes:
+		text = "every volume of " + text
 	case t.Volume != "":
 		text = fmt.Sprintf("volume %s of %s", t.Volume, text)
 	case t.Path != "":

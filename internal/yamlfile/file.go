@@ -69,18 +69,23 @@ func (f *File) Empty() error {
 	return refuse(Position{File: f.Name}, "it holds no document: it is empty, or all commented out")
 }
 
-// Read parses the file at path, reading no more of it than the limit.
+// Read parses the file at path.
 func Read(path string) (*File, error) {
+	data, err := Bytes(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Bytes reads a file, but no more of it than [Parse] needs in order to refuse it for its size.
+func Bytes(path string) ([]byte, error) {
 	in, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer in.Close()
-	data, err := io.ReadAll(io.LimitReader(in, MaxBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, data)
+	return io.ReadAll(io.LimitReader(in, MaxBytes+1))
 }
 
 // Parse fails only for text that is not YAML or is past a limit. Lesser problems, such as a

@@ -2,7 +2,10 @@ package yamlfile
 
 import (
 	"encoding/json"
+	"io/fs"
 	"math"
+	"path"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -29,6 +32,12 @@ func Manifest(name string, data []byte, vars map[string]string) ([]Object, error
 		return nil, err
 	}
 	return objects, nil
+}
+
+// IsManifest reports whether a directory's entry is a YAML or JSON file. A hidden one is an editor's or an archiver's.
+func IsManifest(entry fs.DirEntry) bool {
+	name := strings.ToLower(entry.Name())
+	return !entry.IsDir() && name[0] != '.' && slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name))
 }
 
 // Objects returns the documents with Lists flattened, and refuses those with no apiVersion or kind.
