@@ -64,19 +64,24 @@ func FS(fsys fs.FS, paths ...string) Source {
 		var all []manifest
 		var errs []error
 		for _, name := range paths {
-			files, err := manifestFiles(fsys, name)
-			errs = append(errs, err)
+			files, failure := manifestFiles(fsys, name)
 			before := len(all)
 			for _, file := range files {
 				found, err := readManifests(fsys, file, vars)
-				all, errs = append(all, found...), append(errs, err)
+				all, failure = append(all, found...), errors.Join(failure, err)
 			}
-			if len(all) == before && errors.Join(errs...) == nil {
-				errs = append(errs, fmt.Errorf("%s holds no object", name))
-			}
+			errs = append(errs, requireSome(name, len(all)-before, failure))
 		}
 		return all, errors.Join(errs...)
 	}}
+}
+
+// requireSome keeps a file that is commented out from counting as a deployment.
+func requireSome(name string, objects int, err error) error {
+	if objects == 0 && err == nil {
+		return fmt.Errorf("%s holds no object", name)
+	}
+	return err
 }
 
 func manifestFiles(fsys fs.FS, name string) ([]string, error) {
@@ -113,7 +118,10 @@ func readManifests(fsys fs.FS, name string, vars map[string]string) ([]manifest,
 
 // YAML is a manifest in memory. name is what messages call it.
 func YAML(name, text string) Source {
-	return Source{read: func(vars map[string]string) ([]manifest, error) { return parseManifests(name, []byte(text), vars) }}
+	return Source{read: func(vars map[string]string) ([]manifest, error) {
+		found, err := parseManifests(name, []byte(text), vars)
+		return found, requireSome(name, len(found), err)
+	}}
 }
 
 var strictDecoder = serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()

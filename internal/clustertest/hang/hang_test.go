@@ -1,0 +1,81 @@
+// Package hang_test damages nodes, so it has a cluster of its own.
+package hang_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/treacle-test/treacle/cleanup"
+	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/framework"
+	ct "github.com/treacle-test/treacle/internal/clustertest"
+	"github.com/treacle-test/treacle/internal/engine"
+	"github.com/treacle-test/treacle/internal/node"
+	"github.com/treacle-test/treacle/kindconfig"
+	"github.com/treacle-test/treacle/report"
+)
+
+// TestNodes is one story, because each step leaves the cluster worse for the next.
+func TestNodes(t *testing.T) {
+	t.Setenv("TREACLE_KIND", "")
+	ctx := t.Context()
+	kind := ct.Must(kindconfig.Start(ctx, kindconfig.Workers(1)))(t)
+	t.Cleanup(func() { ct.OK(t, kind.Close(ctx, false)) })
+	nodes := ct.Must(node.Kind(ctx, kind))(t)
+	worker := nodes[slices.IndexFunc(nodes, func(n node.Node) bool { return strings.HasSuffix(n.Name(), "worker") })]
+	onWorker := func(t *testing.T, script string) string {
+		t.Helper()
+		return string(ct.Must(node.Output(ctx, worker, nil, "sh", "-ec", script))(t))
+	}
+	borrow := func(t *testing.T, options ...framework.Option) (*framework.Cluster, error) {
+		return framework.Start(ctx, t.Name(), framework.Kind(kindconfig.Name(kind.Name())), append(options, framework.Out(t.TempDir()))...)
+	}
+	const state = "cat /etc/containerd/cri-base.json; ls /etc/containerd /opt /var/lib"
+	pristine := onWorker(t, state)
+
+	t.Run("a node with no /dev/fuse is named", func(t *testing.T) {
+		onWorker(t, "mv /dev/fuse /dev/fuse.hidden")
+		defer onWorker(t, "mv /dev/fuse.hidden /dev/fuse")
+		_, err := borrow(t)
+		ct.Earns(t, err, report.Broken, worker.Name(), "has no /dev/fuse", "modprobe fuse")
+	})
+
+	t.Run("the last user restores a borrowed cluster", func(t *testing.T) {
+		first, second := ct.Must(borrow(t))(t), ct.Must(borrow(t))(t)
+		ct.Must(first.Close(ctx))(t)
+		f := ct.Must(second.NewFixture(ctx, t.Name()))(t)
+		ct.MoreHits(t, ct.Must(f.Inject(ctx, ct.Writer(t, f, 1), faults.Fault{Delay: time.Millisecond}))(t))
+		ct.OK(t, f.Close(ctx))
+		ct.Must(second.Close(ctx))(t)
+		if now := onWorker(t, state); now != pristine {
+			t.Errorf("the node was\n%s\nand is now\n%s", pristine, now)
+		}
+	})
+
+	t.Run("a paused node is broken within the budget, and its cluster can be deleted", func(t *testing.T) {
+		const budget = 3 * time.Second
+		cluster := ct.Must(borrow(t, framework.Budgets(cleanup.Budgets{Faults: budget, Look: budget, Delete: budget, Helpers: budget, Force: budget})))(t)
+		f := ct.Must(cluster.NewFixture(ctx, t.Name()))(t)
+		hour := ct.Must(f.Inject(ctx, ct.Writer(t, f, 1), faults.Fault{Delay: time.Hour}))(t)
+		ct.Until(t, "the writer to sleep", func() bool { return ct.Must(hour.Hits(ctx))(t) > 0 })
+		ct.Must(ct.Must(engine.Find(ctx))(t).Output(ctx, "pause", worker.Name()))(t)
+
+		ct.Ends(t, f, report.Broken, "node "+worker.Name(), "db-0")
+		for _, stage := range f.Teardown(ctx).Stages {
+			if stage.Took > stage.Budget+15*time.Second { // explaining a survivor has a budget of its own
+				t.Errorf("%s took %s of %s", stage.Name, stage.Took, stage.Budget)
+			}
+		}
+		ct.Earns(t, f.Close(ctx), report.Broken)
+		run, _ := cluster.Close(ctx) // its last look fails too
+		if run.Verdict() != report.Broken {
+			t.Errorf("the run is %s", run.Verdict())
+		}
+		ct.OK(t, kind.Close(ctx, false))
+		if _, err := kindconfig.Open(ctx, kind.Name()); err == nil {
+			t.Error("the cluster is still there")
+		}
+	})
+}
