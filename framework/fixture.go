@@ -119,6 +119,12 @@ func (f *Fixture) setUp(ctx context.Context) error {
 // ${TREACLE_NAMESPACE}.
 func (f *Fixture) Namespace() string { return f.id }
 
+// Namespaces lists the fixture's own namespace, and then those that it has adopted.
+func (f *Fixture) Namespaces() []string { return f.visible() }
+
+// Cluster is the cluster that made the fixture.
+func (f *Fixture) Cluster() *Cluster { return f.cluster }
+
 // Config is [Cluster.Config].
 func (f *Fixture) Config() *rest.Config { return f.cluster.Config() }
 
@@ -147,6 +153,15 @@ func Failure(err error) error { return verdict.With(report.Failed, err) }
 
 // Note adds a step to the test's timeline.
 func (f *Fixture) Note(text string) { f.event(report.EventStep, "%s", text) }
+
+// Warn adds a warning to the test's timeline.
+func (f *Fixture) Warn(text string) { f.event(report.EventWarning, "%s", text) }
+
+// RecordSweep has the report draw the test's outcome at each value of a variable. A later call replaces it.
+func (f *Fixture) RecordSweep(sweep report.Sweep) {
+	sweep.Points = slices.Clone(sweep.Points)
+	f.record.edit(func(t *report.Test) { t.Sweep = &sweep })
+}
 
 func (f *Fixture) event(kind report.EventKind, format string, args ...any) {
 	event := report.Event{At: time.Now(), Kind: kind, Text: f.cluster.secrets.Text(fmt.Sprintf(format, args...))}

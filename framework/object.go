@@ -73,8 +73,15 @@ func (f *Fixture) object(ctx context.Context, ref string) (kube.Object, error) {
 		}
 	}
 	kind, _, _ := strings.Cut(ref, "/"+r.name)
-	return o, noSuch(kind, r.name, names)
+	return o, notFound{noSuch(kind, r.name, names)}
 }
+
+// ErrNotFound matches the error for an object that was named, as for [Fixture.Get], and does not exist.
+var ErrNotFound = errors.New("the object does not exist")
+
+type notFound struct{ error }
+
+func (e notFound) Unwrap() []error { return []error{e.error, ErrNotFound} }
 
 func (f *Fixture) objects(ctx context.Context, refs []string) ([]kube.Object, error) {
 	objects := make([]kube.Object, len(refs))

@@ -11,7 +11,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -27,6 +26,7 @@ import (
 type Source struct {
 	read   func(vars map[string]string) ([]manifest, error)
 	vars   map[string]string
+	edits  []func(*unstructured.Unstructured)
 	noWait bool
 }
 
@@ -43,10 +43,40 @@ func (s Source) NoWait() Source {
 	return s
 }
 
-// Vars replaces ${NAME} in the values of the source's files, for these names only.
+// Vars replaces ${NAME} in the values of the source's files. Another name is refused, except where it may be
+// a program's own: in commands, data, annotations, and a custom resource outside its images.
 func (s Source) Vars(vars map[string]string) Source {
 	s.vars = vars
 	return s
+}
+
+// Edit changes each object after it is read and before it is applied: to set an image, say.
+func (s Source) Edit(edit func(*unstructured.Unstructured)) Source {
+	s.edits = append(slices.Clip(s.edits), edit)
+	return s
+}
+
+// Validate reads the source with no cluster, and reports all that is wrong with it. Only a cluster can
+// check the fields of a custom resource.
+func (s Source) Validate() error {
+	_, err := s.manifests("treacle-validate")
+	return err
+}
+
+func (s Source) manifests(namespace string) ([]manifest, error) {
+	if s.read == nil {
+		return nil, nil
+	}
+	vars := map[string]string{"TREACLE_NAMESPACE": namespace}
+	maps.Copy(vars, s.vars)
+	found, err := s.read(vars)
+	for i := range found {
+		found[i].wait = !s.noWait
+		for _, edit := range s.edits {
+			edit(found[i].Unstructured)
+		}
+	}
+	return found, err
 }
 
 // Files is YAML or JSON files. A directory stands for its .yaml, .yml and .json files, in order of name;
@@ -95,8 +125,7 @@ func manifestFiles(fsys fs.FS, name string) ([]string, error) {
 	entries, err := fs.ReadDir(fsys, name)
 	var files []string
 	for _, entry := range entries {
-		hidden := strings.HasPrefix(entry.Name(), ".") // an editor's or an archiver's
-		if !entry.IsDir() && !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(entry.Name()))) {
+		if yamlfile.IsManifest(entry) {
 			files = append(files, path.Join(name, entry.Name()))
 		}
 	}
@@ -180,17 +209,8 @@ func readSources(sources []Source, namespace string) ([]manifest, error) {
 	var all []manifest
 	var errs []error
 	for _, source := range sources {
-		if source.read == nil {
-			continue
-		}
-		vars := map[string]string{"TREACLE_NAMESPACE": namespace}
-		maps.Copy(vars, source.vars)
-		found, err := source.read(vars)
-		errs = append(errs, err)
-		for _, m := range found {
-			m.wait = !source.noWait
-			all = append(all, m)
-		}
+		found, err := source.manifests(namespace)
+		all, errs = append(all, found...), append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err

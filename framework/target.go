@@ -21,7 +21,8 @@ import (
 type Target struct {
 	fixture *Fixture
 
-	set, pod, selector, claim string // at most one
+	set, pod, selector, claim string   // at most one
+	among                     []string // the names of pods that were given
 	ordinal                   *int
 	namespace                 string
 	filters                   []func(*corev1.Pod) bool
@@ -35,6 +36,15 @@ func (f *Fixture) StatefulSet(name string) Target { return Target{fixture: f, se
 
 // Pod is one pod, by name.
 func (f *Fixture) Pod(name string) Target { return Target{fixture: f, pod: name} }
+
+// Pods is these pods, and whichever later take their names.
+func (f *Fixture) Pods(pods ...*corev1.Pod) Target {
+	t, keys := Target{fixture: f, among: []string{}}, map[[2]string]bool{}
+	for _, pod := range pods {
+		t.among, keys[[2]string{pod.Namespace, pod.Name}] = append(t.among, pod.Name), true
+	}
+	return t.Where(func(pod *corev1.Pod) bool { return keys[[2]string{pod.Namespace, pod.Name}] })
+}
 
 // Selector is the pods that match a label selector such as "app=db,role!=backup". An empty one matches all.
 func (f *Fixture) Selector(selector string) Target { return Target{fixture: f, selector: selector} }
@@ -101,6 +111,10 @@ func (t Target) String() string {
 		text = fmt.Sprintf("pod %s-%d", t.set, *t.ordinal)
 	case t.set != "":
 		text = "statefulset " + t.set
+	case len(t.among) == 1:
+		text = "pod " + t.among[0]
+	case t.among != nil:
+		text = "pods " + cmp.Or(few(t.among), "(none)")
 	case t.pod != "":
 		text = "pod " + t.pod
 	case t.claim != "":
