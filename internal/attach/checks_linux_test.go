@@ -83,7 +83,7 @@ assert libc.syscall(429, tree, b"", -100, DIR.encode(), 4) == 0`)
 
 func TestNearlyFullTableIsEnough(t *testing.T) {
 	r := newRig(t)
-	p := r.python(`files = [create("f%d" % i) for i in range(20)]; resource.setrlimit(resource.RLIMIT_NOFILE, (files[-1] + 4,) * 2)`)
+	p := r.python(`files = [create("f%d" % i) for i in range(20)]; resource.setrlimit(resource.RLIMIT_NOFILE, (files[-1] + 5,) * 2)`)
 	a, _ := r.attach(p.pid)
 	p.expect("all(map(wrapped, files))", "True")
 	must(t, a.Remove(t.Context()))

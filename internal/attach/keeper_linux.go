@@ -238,12 +238,6 @@ func (k *keeper) leave(from side, users []user, cover *cover, served bool) (left
 	c := newCrossing(from, k.real, k.real)
 	c.posix = k.posix
 	defer c.close()
-	look := func() {
-		if served {
-			c.backing = readBacking(k.site.Server, real.mount)
-		}
-	}
-	look()
 	if movable, left := c.prepare(users); !movable && cover == nil {
 		return left, nil
 	}
@@ -258,7 +252,9 @@ func (k *keeper) leave(from side, users []user, cover *cover, served bool) (left
 		if err := c.step("frozen"); err != nil {
 			return err
 		}
-		look()
+		if served {
+			c.backing = readBacking(k.site.Server, real.mount)
+		}
 		if cover != nil {
 			if opening := c.opening(users); opening != nil {
 				left = []File{*opening}

@@ -112,9 +112,10 @@ type backing struct {
 
 func readBacking(server int, realMount uint64) backing {
 	b := backing{server: server, fds: map[uint64][]int{}}
-	fds, _ := numbers(proc(server, "fd"))
-	for _, fd := range fds {
-		if id, err := identify(unix.AT_FDCWD, b.link(fd)); err == nil && id.mount == realMount {
+	t := openTable(server)
+	defer t.close()
+	for _, fd := range t.fds {
+		if id, err := identify(t.links, strconv.Itoa(fd)); err == nil && id.mount == realMount {
 			b.fds[id.inode] = append(b.fds[id.inode], fd)
 		}
 	}
@@ -124,6 +125,9 @@ func readBacking(server int, realMount uint64) backing {
 func (b backing) link(fd int) string { return proc(b.server, "fd/"+strconv.Itoa(fd)) }
 
 func (b backing) locks(inode uint64) []lock {
+	if len(b.fds[inode]) < 2 { // it takes locks only on descriptors beside the one that it reads and writes
+		return nil
+	}
 	var locks []lock
 	for _, fd := range b.fds[inode] {
 		locks = append(locks, parseLocks(readProc(b.server, "fdinfo/"+strconv.Itoa(fd)))...)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -49,13 +48,6 @@ type twinKey struct {
 	flags int
 }
 
-// openFile is an open file description, which descriptors of several processes may share.
-type openFile struct {
-	descriptor // the first
-	all        []descriptor
-	old, twin  int // our descriptors for it and for its replacement, or -1
-}
-
 func newCrossing(from side, onto, real *os.File) *crossing {
 	return &crossing{from: from, onto: onto, real: real, ordinary: map[uint64]bool{}, twins: map[twinKey][]int{}}
 }
@@ -65,15 +57,13 @@ func (c *crossing) leaving() bool { return c.from.mount == c.from.site.Mount }
 // prepare does ahead of the freeze what takes longest, for the files that are open now. It returns
 // whether any may be movable, and those that are not.
 func (c *crossing) prepare(users []user) (movable bool, staying []File) {
+	c.awaited = awaited() // too slow for the pause: it waits for a grace period of the kernel's
 	why := c.obstacles(users)
 	for _, u := range users {
 		for _, d := range u.descriptors {
 			if why[d.inode] != "" {
 				staying = append(staying, d.file(why[d.inode]))
 				continue
-			}
-			if c.awaited == nil && len(d.locks)+len(c.backing.locks(d.inode)) > 0 {
-				c.awaited = awaited() // takes a grace period of the kernel's
 			}
 			if twin, err := c.open(c.onto, d, d.flags); err == nil {
 				key := twinKey{d.inode, d.path, d.flags}
@@ -223,57 +213,6 @@ func (c *crossing) open(dir *os.File, d descriptor, flags int) (int, error) {
 		unix.Close(fd)
 	}
 	return -1, os.ErrNotExist
-}
-
-// group sorts descriptors by inode, and then by the open file that they share.
-func group(users []user) map[uint64][]*openFile {
-	inodes := map[uint64][]*openFile{}
-	for _, u := range users {
-		for _, d := range u.descriptors {
-			files := inodes[d.inode]
-			i, shared := slices.BinarySearchFunc(files, d, func(f *openFile, d descriptor) int { return compareFiles(f.descriptor, d) })
-			if !shared {
-				files = slices.Insert(files, i, &openFile{descriptor: d, old: -1, twin: -1})
-			}
-			files[i].all = append(files[i].all, d)
-			inodes[d.inode] = files
-		}
-	}
-	return inodes
-}
-
-// compareFiles orders open files. Working directories have no state to share, and come first as one.
-func compareFiles(a, b descriptor) int {
-	if a.fd == ptrace.WorkingDirectory || b.fd == ptrace.WorkingDirectory {
-		return a.fd - b.fd
-	}
-	const kcmpFile = 0
-	order, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(a.pid), uintptr(b.pid), kcmpFile, uintptr(a.fd), uintptr(b.fd), 0)
-	switch {
-	case errno == 0 && order == 0:
-		return 0
-	case errno == 0 && order == 1:
-		return -1
-	}
-	return 1 // or one of the two was killed, and shares nothing any more
-}
-
-// hold takes a descriptor of ours for the file as it is now.
-func (f *openFile) hold() (err error) {
-	for _, d := range f.all {
-		switch {
-		case f.old >= 0:
-			return nil
-		case d.fd == ptrace.WorkingDirectory:
-			f.old, err = unix.Open(proc(d.pid, "cwd"), unix.O_PATH|unix.O_CLOEXEC, 0)
-		default:
-			f.old, err = ptrace.Copy(d.pid, d.fd)
-		}
-	}
-	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EBADF) {
-		return ptrace.ErrGone
-	}
-	return os.NewSyscallError("descriptor "+strconv.Itoa(f.fd), err)
 }
 
 // close lets go of our descriptors. That asks the server once for each, so it is done after the thaw.

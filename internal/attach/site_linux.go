@@ -194,8 +194,10 @@ func field(text, name string) string {
 }
 
 // readProc reads a file of a process, and is empty once that has ended.
-func readProc(pid int, name string) string {
-	fd, err := unix.Open(proc(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0) // os.ReadFile takes thrice the calls, inside the pause
+func readProc(pid int, name string) string { return readAt(unix.AT_FDCWD, proc(pid, name)) }
+
+func readAt(dir int, name string) string {
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_CLOEXEC, 0) // os.ReadFile takes thrice the calls, inside the pause
 	if err != nil {
 		return ""
 	}

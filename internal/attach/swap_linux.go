@@ -11,7 +11,7 @@ import (
 // atStep is called between the steps of attaching and removing. Tests fail or kill the keeper there.
 var atStep = func(string) error { return nil }
 
-// swap carries out the plan, wholly or not at all. record is told of the locks before they move.
+// swap carries out the plan, and undoes it on failure. record is told of the locks before they move.
 func (c *crossing) swap(f *ptrace.Freezer, users []user, record func([]heldLock) error) error {
 	var moving []*openFile
 	var locks []heldLock
@@ -19,10 +19,13 @@ func (c *crossing) swap(f *ptrace.Freezer, users []user, record func([]heldLock)
 		if file.twin < 0 {
 			continue
 		}
-		if err := file.hold(); errors.Is(err, ptrace.ErrGone) {
-			continue
-		} else if err != nil {
-			return err
+		// A file that is one descriptor's alone need not come back onto the mount if the removal fails.
+		if !c.leaving() || len(file.all) > 1 {
+			if err := file.hold(); errors.Is(err, ptrace.ErrGone) {
+				continue
+			} else if err != nil {
+				return err
+			}
 		}
 		moving = append(moving, file)
 		if len(file.locks) > 0 {
@@ -60,10 +63,10 @@ func (c *crossing) forward(f *ptrace.Freezer, users []user, moving []*openFile, 
 		return err
 	}
 	for _, u := range users {
-		done, err := c.replace(f, u, forth[u.pid], func() error { return c.step("borrowed") })
+		err := c.replace(f, u, forth[u.pid], func() error { return c.step("borrowed") })
 		*undo = append(*undo, func() error {
-			_, err := c.replace(f, u, back[u.pid][:done], func() error { return nil })
-			return err
+			held := slices.DeleteFunc(back[u.pid], func(s ptrace.Swap) bool { return s.With < 0 })
+			return c.replace(f, u, held, func() error { return nil })
 		})
 		if err == nil {
 			err = c.step("process")
@@ -76,20 +79,20 @@ func (c *crossing) forward(f *ptrace.Freezer, users []user, moving []*openFile, 
 }
 
 // replace swaps one process's descriptors, and calls after while it still has the process's thread.
-func (c *crossing) replace(f *ptrace.Freezer, u user, swaps []ptrace.Swap, after func() error) (done int, err error) {
+func (c *crossing) replace(f *ptrace.Freezer, u user, swaps []ptrace.Swap, after func() error) error {
 	if len(swaps) == 0 {
-		return 0, nil
+		return nil
 	}
-	err = f.Borrow(u.pid, func(caller *ptrace.Caller) error {
-		if done, err = caller.Replace(swaps, u.spare); err != nil {
+	err := f.Borrow(u.pid, func(caller *ptrace.Caller) error {
+		if err := caller.Replace(swaps, u.spare); err != nil {
 			return err
 		}
 		return after()
 	})
 	if err == nil || errors.Is(err, ptrace.ErrGone) {
-		return done, nil
+		return nil
 	}
-	return done, fmt.Errorf("swapping the files of %s: %w", u, err)
+	return fmt.Errorf("swapping the files of %s: %w", u, err)
 }
 
 func (c *crossing) step(name string) error {

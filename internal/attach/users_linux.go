@@ -2,13 +2,13 @@ package attach
 
 import (
 	"fmt"
-	"iter"
-	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/ptrace"
@@ -49,57 +49,91 @@ func (d descriptor) file(why string) File {
 	return File{PID: d.pid, Process: d.process, Path: d.path, Why: why}
 }
 
-// references yields a process's working directory and descriptors on this side. What it closes meanwhile is left out.
-func (s side) references(pid int) iter.Seq[descriptor] {
-	return func(yield func(descriptor) bool) {
-		find := func(fd int, link string) bool {
-			id, err := identify(unix.AT_FDCWD, link)
-			if err != nil || id.mount != s.mount {
-				return true
-			}
-			path, _ := os.Readlink(link)
-			rel, inside := below(s.path, path)
-			return !inside || yield(descriptor{identity: id, pid: pid, fd: fd, path: rel})
-		}
-		if !find(ptrace.WorkingDirectory, proc(pid, "cwd")) {
-			return
-		}
-		fds, _ := numbers(proc(pid, "fd"))
-		for _, fd := range fds {
-			if !find(fd, proc(pid, "fd/"+strconv.Itoa(fd))) {
-				return
-			}
-		}
+// table is a process's descriptors. Most of the pause is spent reading these, hence the open directories.
+type table struct {
+	pid         int
+	links, info int // /proc/PID/fd and fdinfo
+	fds         []int
+}
+
+// openTable is empty for a process that has ended.
+func openTable(pid int) table {
+	t := table{pid: pid}
+	t.links, _ = unix.Open(proc(pid, "fd"), unix.O_PATH|unix.O_CLOEXEC, 0)
+	t.info, _ = unix.Open(proc(pid, "fdinfo"), unix.O_PATH|unix.O_CLOEXEC, 0)
+	t.fds, _ = numbers(proc(pid, "fd"))
+	return t
+}
+
+func (t table) close() {
+	unix.Close(t.links)
+	unix.Close(t.info)
+}
+
+// find describes a descriptor, or the working directory, if it is open and on this side.
+func (s side) find(t table, fd int) (descriptor, bool) {
+	link := strconv.Itoa(fd)
+	if fd == ptrace.WorkingDirectory {
+		link = "../cwd"
 	}
+	id, err := identify(t.links, link)
+	if err != nil || id.mount != s.mount {
+		return descriptor{}, false
+	}
+	var path [unix.PathMax]byte
+	n, _ := unix.Readlinkat(t.links, link, path[:])
+	rel, inside := below(s.path, string(path[:max(n, 0)]))
+	return descriptor{identity: id, pid: t.pid, fd: fd, path: rel, flags: unix.O_PATH}, inside
 }
 
 func (s side) usedBy(pid int) bool {
-	for range s.references(pid) {
-		return true
-	}
-	return false
+	t := openTable(pid)
+	defer t.close()
+	return slices.ContainsFunc(append([]int{ptrace.WorkingDirectory}, t.fds...), func(fd int) bool {
+		_, ours := s.find(t, fd)
+		return ours
+	})
 }
 
 func (s side) inventory(pid int) user {
-	u := user{pid: pid, name: strings.TrimSpace(readProc(pid, "comm"))}
+	t := openTable(pid)
+	defer t.close()
 	limit := descriptorLimit(pid)
-	fds, _ := numbers(proc(pid, "fd"))
-	u.spare = limit - len(slices.DeleteFunc(fds, func(fd int) bool { return fd >= limit }))
-	for d := range s.references(pid) {
-		d.process, d.flags = u.name, unix.O_PATH
-		if d.fd != ptrace.WorkingDirectory {
-			info := readProc(pid, "fdinfo/"+strconv.Itoa(d.fd))
-			flags, _ := strconv.ParseInt(field(info, "flags"), 8, 64)
-			d.flags, d.closeOnExec = int(flags)&keptFlags, flags&unix.O_CLOEXEC != 0
-			d.position, _ = strconv.ParseInt(field(info, "pos"), 10, 64)
-			d.locks = parseLocks(info)
-		}
-		if d.fd >= limit { // the limit was lowered, and dup3 obeys it
+	u := user{pid: pid, name: strings.TrimSpace(readProc(pid, "comm")), spare: limit}
+	if d, ours := s.find(t, ptrace.WorkingDirectory); ours {
+		d.process = u.name
+		u.descriptors = append(u.descriptors, d)
+	}
+	for _, fd := range t.fds {
+		d, ours := s.find(t, fd)
+		if fd < limit {
+			u.spare--
+		} else if ours { // the limit was lowered, and dup3 obeys it
 			u.spare = 0
 		}
+		if !ours {
+			continue
+		}
+		info := readAt(t.info, strconv.Itoa(fd))
+		flags, _ := strconv.ParseInt(field(info, "flags"), 8, 64)
+		d.process, d.flags, d.closeOnExec = u.name, int(flags)&keptFlags, flags&unix.O_CLOEXEC != 0
+		d.position, _ = strconv.ParseInt(field(info, "pos"), 10, 64)
+		d.locks = parseLocks(info)
 		u.descriptors = append(u.descriptors, d)
 	}
 	return u
+}
+
+// inventories uses every processor, which the frozen workload has left idle.
+func (s side) inventories(pids []int) []user {
+	users := make([]user, len(pids))
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, pid := range pids {
+		workers.Go(func() error { users[i] = s.inventory(pid); return nil })
+	}
+	_ = workers.Wait()
+	return users
 }
 
 // keptFlags are those that describe an open file and not how it was made.
@@ -117,13 +151,7 @@ func descriptorLimit(pid int) int {
 // users looks at running processes, so what it finds may be out of date.
 func (s side) users() ([]user, error) {
 	members, err := s.site.members()
-	var users []user
-	for _, pid := range members {
-		if u := s.inventory(pid); len(u.descriptors) > 0 {
-			users = append(users, u)
-		}
-	}
-	return users, err
+	return slices.DeleteFunc(s.inventories(members), func(u user) bool { return len(u.descriptors) == 0 }), err
 }
 
 // freeze freezes users until no other is left, and adds them to those already frozen.
@@ -150,10 +178,8 @@ func (s side) freeze(f *ptrace.Freezer, frozen []user) ([]user, error) {
 		}
 		added = append(added, eldest...)
 	}
-	for _, pid := range added { // only now: a running child moves the position that it shares with its frozen parent
-		frozen = append(frozen, s.inventory(pid))
-	}
-	return frozen, nil
+	// Only now: a running child moves the position that it shares with its frozen parent.
+	return append(frozen, s.inventories(added)...), nil
 }
 
 // mappings lists the files of this side that are mapped into memory. Our mount is known by its device,

@@ -131,10 +131,14 @@ func (c *Caller) Call(number uintptr, args ...uintptr) (uintptr, error) {
 	if err != nil {
 		return 0, err
 	}
-	if result := int64(r.result()); result < 0 && result > -4096 {
+	return outcome(r.result())
+}
+
+func outcome(result uint64) (uintptr, error) {
+	if -result > 0 && -result < 4096 {
 		return 0, unix.Errno(-result)
 	}
-	return uintptr(r.result()), nil
+	return uintptr(result), nil
 }
 
 // park brings the thread to the kind of stop in which it was frozen: only from there does the kernel
@@ -146,12 +150,14 @@ func (c *Caller) park() error {
 	return c.advance(unix.PTRACE_CONT, c.thread.trapped)
 }
 
-// advance resumes the thread until it stops as wanted. Of signals only SIGSTOP and faults get past the mask.
-func (c *Caller) advance(how int, wanted func() bool) error {
+// advance lets the thread run until it stops as wanted.
+func (c *Caller) advance(how int, wanted func() bool) (err error) {
 	t := c.thread
 	for signal := unix.Signal(0); ; {
-		if err := t.resume(how, signal); err != nil {
-			return err
+		if t.stopped {
+			if err := t.resume(how, signal); err != nil {
+				return err
+			}
 		}
 		for !t.stopped {
 			if _, err := c.freezer.reap(0); err != nil {
@@ -161,16 +167,27 @@ func (c *Caller) advance(how int, wanted func() bool) error {
 				return ErrGone
 			}
 		}
-		switch stop := t.status.StopSignal(); {
-		case wanted():
+		if wanted() {
 			return nil
-		case t.trapped():
-			signal = 0
-		case stop == unix.SIGSTOP:
-			signal = stop
-		default:
-			return fmt.Errorf("process %d got %s during a call made for it", t.pid, unix.SignalName(stop))
 		}
+		if signal, err = t.stray(); err != nil {
+			return err
+		}
+		if how == unix.PTRACE_CONT {
+			_ = unix.PtraceInterrupt(t.tid) // this stop used up the last request
+		}
+	}
+}
+
+// stray returns the signal to pass on after a stop that was not asked for. Only SIGSTOP and faults get past the mask.
+func (t *thread) stray() (unix.Signal, error) {
+	switch signal := t.status.StopSignal(); {
+	case t.trapped():
+		return 0, nil
+	case signal == unix.SIGSTOP:
+		return signal, nil
+	default:
+		return 0, fmt.Errorf("process %d got %s during a call made for it", t.pid, unix.SignalName(signal))
 	}
 }
 

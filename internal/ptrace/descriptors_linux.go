@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"slices"
 
@@ -14,13 +15,13 @@ import (
 const WorkingDirectory = unix.AT_FDCWD
 
 // SpareDescriptors is how many free descriptors a process needs for [Caller.Replace].
-const SpareDescriptors = 3
+const SpareDescriptors = 4
 
-// The layout of the page that a swap maps in the process.
+// The layout of the memory that a swap maps in the process.
 const (
-	pairAt, headerAt, controlAt = 0, 64, 128
-	pageSize                    = 4096
-	maxRights                   = 253 // the kernel's limit for one message
+	zeroAt, pairAt, headerAt, controlAt, tableAt = 0, 16, 64, 128, 2048
+	mappingSize                                  = 1 << 16
+	maxRights                                    = 253 // the kernel's limit for one message
 )
 
 // Swap replaces one descriptor of a process with an open file of ours.
@@ -30,50 +31,81 @@ type Swap struct {
 	With        int
 }
 
-// Replace makes the swaps in order, and returns how many it made. It opens nothing in the process's
+// Replace makes the swaps. After a failure some may have been made. It opens nothing in the process's
 // name, so the process needs no permission for the files. spare is how many more descriptors it may have.
-func (c *Caller) Replace(swaps []Swap, spare int) (done int, err error) {
-	page, err := c.Call(unix.SYS_MMAP, 0, pageSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS, ^uintptr(0), 0)
+func (c *Caller) Replace(swaps []Swap, spare int) (err error) {
+	page, err := c.Call(unix.SYS_MMAP, 0, mappingSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS, ^uintptr(0), 0)
 	if err != nil {
-		return 0, os.NewSyscallError("mmap", err)
+		return os.NewSyscallError("mmap", err)
 	}
+	var opened []int // in the process
 	defer func() {
-		_, unmapped := c.Call(unix.SYS_MUNMAP, page, pageSize)
+		slices.Sort(opened)
+		for first, last := range runs(opened) {
+			_, closed := c.Call(unix.SYS_CLOSE_RANGE, uintptr(first), uintptr(last))
+			err = errors.Join(err, closed)
+		}
+		_, unmapped := c.Call(unix.SYS_MUNMAP, page, mappingSize)
 		err = errors.Join(err, unmapped)
 	}()
 	if _, err := c.Call(unix.SYS_SOCKETPAIR, unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0, page+pairAt); err != nil {
-		return 0, os.NewSyscallError("socketpair", err)
+		return os.NewSyscallError("socketpair", err)
 	}
-	pair, err := c.readInts(page+pairAt, 2)
+	if opened, err = c.readInts(page+pairAt, 2); err != nil {
+		return err
+	}
+	b := batch{table: page + tableAt, zero: page + zeroAt, theirs: opened[1]}
+	if b.ours, err = Copy(c.thread.pid, opened[0]); err != nil {
+		return err
+	}
+	defer unix.Close(b.ours)
+	tracer, err := unix.PidfdOpen(unix.Gettid(), unix.PIDFD_THREAD)
 	if err != nil {
-		return 0, err
+		return os.NewSyscallError("pidfd_open", err)
 	}
-	defer func() { err = errors.Join(err, c.close(pair)) }()
-	socket, err := Copy(c.thread.pid, pair[0])
-	if err != nil {
-		return 0, err
-	}
-	defer unix.Close(socket)
-	for batch := range slices.Chunk(swaps, max(1, min(maxRights, spare-len(pair)))) {
-		received, err := c.pass(socket, pair[1], page, batch)
-		for i := 0; err == nil && i < len(batch); i++ {
-			if err = c.install(batch[i], received[i]); err == nil {
-				done++
-			}
+	defer unix.Close(tracer)
+	files := []int{tracer} // goes with the first message
+	for chunk := range slices.Chunk(swaps, max(1, min(maxRights-1, spare-SpareDescriptors+1))) {
+		for _, s := range chunk {
+			files = append(files, s.With)
 		}
-		if err := errors.Join(err, c.close(received)); err != nil {
-			return done, err
+		received, err := c.pass(b.ours, b.theirs, page, files)
+		if err != nil {
+			opened = append(opened, received...)
+			return err
+		}
+		if len(received) > len(chunk) {
+			b.tracer, opened, received = received[0], append(opened, received[0]), received[1:]
+		}
+		b.install(chunk, received)
+		if err := c.run(&b); err != nil {
+			return fmt.Errorf("installing a file: %w", err)
+		}
+		files = nil
+	}
+	return nil
+}
+
+// install makes the batch put the received descriptors in their places, and close them.
+func (b *batch) install(swaps []Swap, received []int) {
+	b.calls = nil
+	for i, s := range swaps {
+		switch {
+		case s.FD == WorkingDirectory:
+			b.add(unix.SYS_FCHDIR, received[i])
+		case s.CloseOnExec:
+			b.add(unix.SYS_DUP3, received[i], s.FD, unix.O_CLOEXEC)
+		default:
+			b.add(unix.SYS_DUP3, received[i], s.FD)
 		}
 	}
-	return done, nil
+	for first, last := range runs(received) {
+		b.add(unix.SYS_CLOSE_RANGE, first, last)
+	}
 }
 
 // pass sends the files over the socket and has the process receive them. It returns their numbers there.
-func (c *Caller) pass(ours, theirs int, page uintptr, batch []Swap) ([]int, error) {
-	files := make([]int, len(batch))
-	for i, s := range batch {
-		files[i] = s.With
-	}
+func (c *Caller) pass(ours, theirs int, page uintptr, files []int) ([]int, error) {
 	rights := unix.UnixRights(files...)
 	if err := unix.Sendmsg(ours, nil, rights, nil, unix.MSG_DONTWAIT); err != nil {
 		return nil, os.NewSyscallError("sendmsg", err)
@@ -92,38 +124,24 @@ func (c *Caller) pass(ours, theirs int, page uintptr, batch []Swap) ([]int, erro
 		return nil, err
 	}
 	received := control[unix.SizeofCmsghdr/4 : max(control[0], unix.SizeofCmsghdr)/4]
-	if len(received) < len(batch) {
-		return received, fmt.Errorf("only %d of %d files arrived: its descriptor table is full, or a security module forbids them", len(received), len(batch))
+	if len(received) < len(files) {
+		return received, fmt.Errorf("only %d of %d files arrived: its descriptor table is full, or a security module forbids them", len(received), len(files))
 	}
 	return received, nil
 }
 
-func (c *Caller) install(s Swap, received int) error {
-	if s.FD == WorkingDirectory {
-		_, err := c.Call(unix.SYS_FCHDIR, uintptr(received))
-		return os.NewSyscallError("fchdir", err)
-	}
-	var flags uintptr
-	if s.CloseOnExec {
-		flags = unix.O_CLOEXEC
-	}
-	_, err := c.Call(unix.SYS_DUP3, uintptr(received), uintptr(s.FD), flags)
-	return os.NewSyscallError("dup3", err)
-}
-
-// close closes rising descriptors, with one call for each run of them.
-func (c *Caller) close(fds []int) error {
-	for len(fds) > 0 {
-		n := 1
-		for n < len(fds) && fds[n] == fds[0]+n {
-			n++
+// runs yields the first and last of each run of consecutive numbers.
+func runs(fds []int) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		for start, i := 0, 1; i <= len(fds); i++ {
+			if i == len(fds) || fds[i] != fds[i-1]+1 {
+				if !yield(fds[start], fds[i-1]) {
+					return
+				}
+				start = i
+			}
 		}
-		if _, err := c.Call(unix.SYS_CLOSE_RANGE, uintptr(fds[0]), uintptr(fds[n-1]), 0); err != nil {
-			return os.NewSyscallError("close_range", err)
-		}
-		fds = fds[n:]
 	}
-	return nil
 }
 
 func (c *Caller) readInts(addr uintptr, n int) ([]int, error) {

@@ -10,7 +10,9 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -36,7 +38,8 @@ func init() {
 		pid, _ := strconv.Atoi(os.Args[1])
 		fmt.Println("ready")
 		for {
-			if _, err := getpid(pid); err != nil {
+			swaps := slices.Repeat([]Swap{{FD: unix.Stderr, With: unix.Stderr}}, 500)
+			if err := borrow(pid, func(c *Caller) error { return c.Replace(swaps, 100) }); err != nil {
 				panic(err)
 			}
 		}
@@ -252,6 +255,31 @@ func TestProcessKilledDuringACallIsGone(t *testing.T) {
 	if !errors.Is(err, ErrGone) {
 		t.Fatalf("got %v, want ErrGone", err)
 	}
+}
+
+func TestReplaceLeavesOnlyTheSwap(t *testing.T) {
+	p := play(t, "tracee", "sleep")
+	file, err := os.Create(filepath.Join(t.TempDir(), "new"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	table := fmt.Sprintf("/proc/%d/fd", p.Process.Pid)
+	before, _ := filepath.Glob(table + "/*")
+	replace := func(fd int) error {
+		return borrow(p.Process.Pid, func(c *Caller) error { return c.Replace([]Swap{{FD: fd, With: int(file.Fd())}}, SpareDescriptors) })
+	}
+	if err := replace(WorkingDirectory); !errors.Is(err, unix.ENOTDIR) {
+		t.Errorf("got %v, want ENOTDIR", err)
+	}
+	if err := replace(unix.Stderr); err != nil {
+		t.Fatal(err)
+	}
+	after, _ := filepath.Glob(table + "/*")
+	if target, _ := os.Readlink(table + "/2"); target != file.Name() || !slices.Equal(before, after) {
+		t.Errorf("descriptor 2 is %s; the table was %v and is %v", target, before, after)
+	}
+	p.advances(t)
 }
 
 func TestSecondTracerIsNamed(t *testing.T) {

@@ -2,6 +2,7 @@ package ptrace
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,9 +17,25 @@ type registers unix.PtraceRegs
 
 func (r *registers) result() uint64 { return r.Regs[0] }
 
-// aim makes the thread's next instruction the call at pc.
-func (r *registers) aim(pc, number uintptr, args [6]uintptr) {
-	r.Pc, r.Regs[8] = uint64(pc), uint64(number)
+// loop makes the calls in the table at x9, and leaves past the single call that follows it.
+var loop = []uint32{
+	0x79404d20,             // ldrh w0, the row's events
+	0x350000e0,             // cbnz w0, out
+	0xa9400128, 0xa9410921, // ldp x8, x0 and x1, x2 from the row
+	svc,
+	0xf8028520, // str x0, [x9], and on to the next row
+	0x17fffffa, // b to the top
+}
+
+// aimLoop makes the thread run through a table of calls.
+func (r *registers) aimLoop(stub, table uintptr) {
+	r.aim(stub, 0, [6]uintptr{})
+	r.Pc, r.Regs[9] = uint64(stub), uint64(table)
+}
+
+// aim makes the thread's next instruction the stub's single call.
+func (r *registers) aim(stub, number uintptr, args [6]uintptr) {
+	r.Pc, r.Regs[8] = uint64(stub)+4*uint64(len(loop)), uint64(number)
 	for i, arg := range args {
 		r.Regs[i] = uint64(arg)
 	}
@@ -28,11 +45,11 @@ func (r *registers) aim(pc, number uintptr, args [6]uintptr) {
 // ptrace does not show the kernel's copy.
 func (r *registers) restartInterrupted() bool { return false }
 
-// stub is a system call, and then the way back to these registers and this signal mask. The last jump
+// stub is the loop, a single call, and then the way back to these registers and this signal mask. The last jump
 // needs a register, and takes x17, which the calling convention keeps for such jumps.
 func (r registers) stub(mask uint64) []byte {
-	const data = 16 // instructions before the constants
-	text, constants := []uint32{svc}, []uint64{mask}
+	const data = 24 // instructions before the constants
+	text, constants := append(slices.Clone(loop), svc), []uint64{mask}
 	load := func(register uint32, value uint64) { // ldr register, constant
 		text = append(text, 0x58000000|uint32(data+2*len(constants)-len(text))<<5|register)
 		constants = append(constants, value)
@@ -43,7 +60,7 @@ func (r registers) stub(mask uint64) []byte {
 	load(3, 8)
 	load(8, unix.SYS_RT_SIGPROCMASK)
 	text = append(text, svc)
-	for _, register := range []uint32{0, 1, 2, 3, 4, 5, 8} {
+	for _, register := range []uint32{0, 1, 2, 3, 4, 5, 8, 9} {
 		load(register, r.Regs[register])
 	}
 	load(17, r.Pc)
