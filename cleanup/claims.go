@@ -15,6 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/treacle-test/treacle/internal/verdict"
+	"github.com/treacle-test/treacle/report"
 )
 
 // Claims observes the PersistentVolumeClaims of one namespace. It changes nothing.
@@ -217,7 +220,7 @@ var ErrUnmet = errors.New("expectation not met")
 type unmetError string
 
 func (e unmetError) Error() string { return string(e) }
-func (unmetError) Unwrap() error   { return ErrUnmet }
+func (unmetError) Unwrap() error   { return verdict.With(report.Failed, ErrUnmet) }
 
 const (
 	claimPoll       = 200 * time.Millisecond

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/treacle-test/treacle/internal/verdict"
 )
 
 // A Guard watches one claim until [Guard.Stop]. It sees every change in order, so a claim that is
@@ -30,6 +33,9 @@ type Guard struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error
+
+	stop  sync.Once
+	final error
 }
 
 // NeverDeleted guards a claim, which may appear later, against deletion. ctx covers only the call.
@@ -41,7 +47,7 @@ func (c Claims) NeverDeleted(ctx context.Context, name string) (*Guard, error) {
 // volume is handed from one to the other. Either may appear later. ctx covers only the call.
 func (c Claims) NotDeletedBeforeBound(ctx context.Context, name, successor string) (*Guard, error) {
 	if successor == "" || successor == name {
-		return nil, fmt.Errorf("guarding claim %s: name another claim as its successor", name)
+		return nil, verdict.Refuse("guarding claim %s: name another claim as its successor", name)
 	}
 	return c.guard(ctx, name, successor)
 }
@@ -131,7 +137,13 @@ func (g *Guard) Err() error {
 
 // Stop ends the guard and returns its verdict, which covers every deletion before the call.
 // A guard whose claim never existed has guarded nothing, and that too wraps [ErrUnmet].
+// Later calls return the same.
 func (g *Guard) Stop(ctx context.Context) error {
+	g.stop.Do(func() { g.final = g.catchUp(ctx) })
+	return g.final
+}
+
+func (g *Guard) catchUp(ctx context.Context) error {
 	select {
 	case <-g.done:
 		return g.err

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/treacle-test/treacle/internal/verdict"
 )
 
 // Retention declares which claims are meant to outlive a scale-down. The zero value keeps none.
@@ -46,7 +48,7 @@ func (c Claims) Orphans(ctx context.Context, statefulSet string, keep Retention)
 	}
 	at := slices.IndexFunc(sets.Items, func(s appsv1.StatefulSet) bool { return s.Name == statefulSet })
 	if at < 0 {
-		return nil, fmt.Errorf("namespace %s has no StatefulSet %s: its claims are known by its templates, so look before deleting it", c.Namespace, statefulSet)
+		return nil, verdict.Refuse("namespace %s has no StatefulSet %s: its claims are known by its templates, so look before deleting it", c.Namespace, statefulSet)
 	}
 	set := sets.Items[at]
 	others := slices.Delete(sets.Items, at, at+1)

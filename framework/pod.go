@@ -34,7 +34,7 @@ func (t Target) onePod(ctx context.Context) (*corev1.Pod, string, error) {
 		i = max(0, slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return len(kube.Running(pod)) > 0 }))
 	}
 	pod := pods[i]
-	container := cmp.Or(t.container, pod.Annotations["kubectl.kubernetes.io/default-container"], pod.Spec.Containers[0].Name)
+	container := t.containerOf(pod)
 	var names []string
 	for _, c := range kube.Containers(pod) {
 		names = append(names, c.Name)
@@ -43,6 +43,10 @@ func (t Target) onePod(ctx context.Context) (*corev1.Pod, string, error) {
 		return nil, "", fmt.Errorf("pod %s: %w", pod.Name, noSuch("container", container, names))
 	}
 	return pod, container, nil
+}
+
+func (t Target) containerOf(pod *corev1.Pod) string {
+	return cmp.Or(t.container, pod.Annotations["kubectl.kubernetes.io/default-container"], pod.Spec.Containers[0].Name)
 }
 
 // Exec runs a command, with no shell, in the target's first ready pod, and returns its standard output.

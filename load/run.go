@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -41,7 +42,7 @@ type Run struct {
 // ctx covers only that wait.
 func Start(ctx context.Context, d Driver, e Endpoint, o Options) (*Run, error) {
 	if d == nil || e.Members == nil {
-		return nil, errors.New("load: a run needs a driver, and an endpoint with a Members function")
+		return nil, verdict.Refuse("load: a run needs a driver, and an endpoint with a Members function")
 	}
 	invalid := o.Validate()
 	if v, ok := d.(interface{ Validate() error }); ok {
@@ -49,7 +50,7 @@ func Start(ctx context.Context, d Driver, e Endpoint, o Options) (*Run, error) {
 	}
 	o = o.withDefaults(d)
 	if invalid != nil {
-		return nil, fmt.Errorf("load %s: %w", o.Name, invalid)
+		return nil, verdict.Refuse("load %s: %w", o.Name, invalid)
 	}
 	r := &Run{
 		options: o,

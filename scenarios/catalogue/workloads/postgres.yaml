@@ -4,7 +4,6 @@ kind: Secret
 metadata:
   name: postgres
 stringData:
-  username: postgres
   password: only-for-this-test
 ---
 apiVersion: v1

@@ -1,5 +1,4 @@
-// Package forward connects to a pod's port through the API server, with no local listener.
-package forward
+package kube
 
 import (
 	"context"
@@ -8,30 +7,28 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// Dial connects to port through address, a pod's portforward subresource. ctx covers only the call.
+// Dial connects to a port of a pod through the API server. ctx covers only the call.
 // It succeeds even if nothing listens there: the first read then says so.
 //
 // Each connection has a tunnel to itself, so one that stalls or fails cannot disturb another.
-func Dial(ctx context.Context, config *rest.Config, address *url.URL, port int) (net.Conn, error) {
+func (c *Client) Dial(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
 	type outcome struct {
 		conn net.Conn
 		err  error
 	}
 	opened := make(chan outcome)
 	go func() { // client-go heeds ctx only until it has sent the request
-		conn, err := open(ctx, config, address, port)
+		conn, err := c.tunnel(ctx, pod, port)
 		select {
 		case opened <- outcome{conn, err}:
 		case <-ctx.Done():
@@ -51,12 +48,12 @@ func Dial(ctx context.Context, config *rest.Config, address *url.URL, port int) 
 	}
 }
 
-func open(ctx context.Context, config *rest.Config, address *url.URL, port int) (net.Conn, error) {
-	transport, upgrader, err := spdy.RoundTripperFor(config)
+func (c *Client) tunnel(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+	transport, upgrader, err := spdy.RoundTripperFor(c.Config)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.podRequest(pod, "portforward").URL().String(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -75,18 +72,18 @@ func open(ctx context.Context, config *rest.Config, address *url.URL, port int) 
 			return nil, err
 		}
 	}
-	return splice(tunnel, streams[0], streams[1]), nil
+	return newForwarded(tunnel, streams[0], streams[1]), nil
 }
 
-// conn is the near end of a pipe, which gives a stream the deadlines that database clients need.
-type conn struct {
+// forwarded is the near end of a pipe, which gives a stream the deadlines that database clients need.
+type forwarded struct {
 	net.Conn
 	complaint atomic.Pointer[error] // the node's, if it could not reach the port
 }
 
-func splice(tunnel io.Closer, complaints, data httpstream.Stream) *conn {
+func newForwarded(tunnel io.Closer, complaints, data httpstream.Stream) *forwarded {
 	near, far := net.Pipe()
-	c, heard := &conn{Conn: near}, make(chan struct{})
+	c, heard := &forwarded{Conn: near}, make(chan struct{})
 	go func() {
 		defer close(heard)
 		if text, _ := io.ReadAll(complaints); len(text) > 0 {
@@ -110,17 +107,17 @@ func splice(tunnel io.Closer, complaints, data httpstream.Stream) *conn {
 	return c
 }
 
-func (c *conn) Read(p []byte) (int, error) {
+func (c *forwarded) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	return n, c.explain(err)
 }
 
-func (c *conn) Write(p []byte) (int, error) {
+func (c *forwarded) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	return n, c.explain(err)
 }
 
-func (c *conn) explain(err error) error {
+func (c *forwarded) explain(err error) error {
 	if complaint := c.complaint.Load(); err != nil && complaint != nil {
 		return *complaint
 	}
