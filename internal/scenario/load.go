@@ -25,7 +25,7 @@ type Traffic struct {
 	Selector    Labels       `yaml:"selector" doc:"Sends requests to the pods with these labels."`
 	Service     string       `yaml:"service" doc:"Sends requests to the pods behind this Service."`
 	Container   string       `yaml:"container" doc:"Where a command load runs."`
-	Secret      string       `yaml:"secret" doc:"A Secret with username and password, or ca.crt, tls.crt and tls.key."`
+	Secret      string       `yaml:"secret" doc:"A Secret with username and password, or ca.crt, tls.crt and tls.key; NAME/KEY picks one of several passwords."`
 	Options     load.Options `yaml:",inline"`
 }
 

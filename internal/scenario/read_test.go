@@ -109,10 +109,10 @@ func TestSweep(t *testing.T) {
 	}
 	for want, bad := range map[string]string{
 		`delay: want a duration with its unit, such as 20ms, 1.5s or 2m, not "5"`: strings.Replace(text, "1s, 10s", "5, 10s", 1),
-		"no step uses ${DELAY}":    strings.Replace(text, "${DELAY}", "1s", 1),
-		"not one of the values":    strings.Replace(text, "mayBreak: 10s", "mayBreak: 9s", 1),
-		"the scenario has no load": strings.Replace(text, "load:", "#", 1),
-		"past the limit":           text + strings.Repeat("  - observe: {for: 1s}\n", 20_000),
+		"no step uses ${DELAY}": strings.Replace(text, "${DELAY}", "1s", 1),
+		"not one of the values": strings.Replace(text, "mayBreak: 10s", "mayBreak: 9s", 1),
+		"no load is running":    strings.Replace(text, "load:", "#", 1),
+		"past the limit":        text + strings.Repeat("  - observe: {for: 1s}\n", 20_000),
 	} {
 		if _, err := parse("f", bad, nil); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)

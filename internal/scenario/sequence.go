@@ -14,8 +14,9 @@ import (
 // A sequence follows the steps in order, to check what each refers to.
 type sequence struct {
 	*reader
-	known map[string]injected
-	count *int // of steps, shared with branches
+	known    map[string]injected
+	finished map[string]bool // loads; shared with branches, so it errs towards refusing
+	count    *int            // of steps, shared with branches
 }
 
 // injected is what is known of a fault at one point of the steps.
@@ -27,7 +28,7 @@ type injected struct {
 }
 
 func (r *reader) steps(n *yamlfile.Node) []Step {
-	return sequence{reader: r, known: map[string]injected{}, count: new(int)}.list(n)
+	return sequence{reader: r, known: map[string]injected{}, finished: map[string]bool{}, count: new(int)}.list(n)
 }
 
 func (q sequence) list(n *yamlfile.Node) (steps []Step) {
@@ -77,7 +78,8 @@ func (q sequence) parallel(n *yamlfile.Node) (branches [][]Step) {
 	before := maps.Clone(q.known)
 	changedBy := map[string]*yamlfile.Node{}
 	for _, item := range n.Each() {
-		branch := sequence{reader: q.reader, known: maps.Clone(before), count: q.count}
+		branch := q
+		branch.known = maps.Clone(before)
 		branches = append(branches, branch.list(item))
 		for _, name := range slices.Sorted(maps.Keys(branch.known)) {
 			if old, existed := before[name]; existed && old == branch.known[name] {
@@ -122,13 +124,20 @@ func (q sequence) references(s *Step, n *yamlfile.Node, sound bool) {
 			f.removed = n
 			q.known[s.Remove] = f
 		}
+	case s.Finish != "" && q.Sweep != nil:
+		n.Errorf("a sweep's loads run through every value, so they cannot be finished early")
+	case s.Finish != "":
+		if !slices.Contains(q.running(), s.Finish) {
+			n.Unknown("no running load is named", q.running())
+		}
+		q.finished[s.Finish] = true
 	case s.Observe != nil:
 		q.expectations(s.Observe.Expect, n.Get("expect"))
 	case s.Wait != nil:
 		q.holding(n.Get("held"))
 		q.fault(n.Get("hit"), true)
-		if s.Wait.Recovered && len(q.Loads) == 0 {
-			n.Errorf("recovered is about a load, and the scenario has none; add load")
+		if s.Wait.Recovered && len(q.running()) == 0 {
+			n.Errorf("recovered is about a load, and none is running; add load")
 		}
 	case s.Chaos != nil:
 		q.expectations(s.Chaos.Expect, n.Get("expect"))
@@ -183,14 +192,20 @@ func (q sequence) expectations(e Expectations, n *yamlfile.Node) {
 			q.fault(f.Key, true)
 		}
 	}
-	var names []string
-	for _, l := range q.Loads {
-		names = append(names, l.Options.Name)
-	}
+	names := q.running()
 	switch {
 	case e.OfLoad() && len(names) == 0:
-		n.Errorf("these expectations are about what clients see, and the scenario has no load; add load")
+		n.Errorf("these expectations are about what clients see, and no load is running; add load")
 	case e.Load != "" && !slices.Contains(names, e.Load):
-		n.Get("load").Unknown("no load is named", names)
+		n.Get("load").Unknown("no running load is named", names)
 	}
+}
+
+func (q sequence) running() (loads []string) {
+	for _, l := range q.Loads {
+		if !q.finished[l.Options.Name] {
+			loads = append(loads, l.Options.Name)
+		}
+	}
+	return loads
 }

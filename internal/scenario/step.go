@@ -33,6 +33,7 @@ type Step struct {
 	Kill     *Kill    `yaml:"kill" doc:"Crashes pods with SIGKILL, and deletes them."`
 	Scale    *Scale   `yaml:"scale" doc:"Scales a StatefulSet, and waits for that many ready pods."`
 	Exec     *Exec    `yaml:"exec" doc:"Runs a command in pods."`
+	Finish   string   `yaml:"finish" doc:"Stops the load of this name and reads its writes back, as before deleting its workload."`
 	Delete   *Delete  `yaml:"delete" doc:"Deletes objects, and waits until they and their volumes are gone."`
 	Expect   *Expect  `yaml:"expect" doc:"Checks the claims."`
 	Chaos    *Chaos   `yaml:"chaos" doc:"Runs a Chaos Mesh or ChaosBlade file to its end."`

@@ -71,6 +71,8 @@ func (s Step) String() string {
 		return "release the calls held by " + s.Release
 	case s.Remove != "":
 		return "remove " + s.Remove
+	case s.Finish != "":
+		return "finish the load " + s.Finish + ", and read its writes back"
 	case s.Observe != nil:
 		return strings.TrimSuffix(fmt.Sprintf("observe for %v, and expect %v", s.Observe.For, s.Observe.Expect), ", and expect ")
 	case s.Apply != nil:

@@ -29,6 +29,7 @@ steps:
   - patch: {object: statefulset/store, with: {spec: {minReadySeconds: 1}}}
   - wait: {object: job/backup, condition: Complete}
   - wait: {object: pod/store-0, field: .status.phase, equals: Running}
+  - finish: redis
   - scale: {statefulSet: store, replicas: 0}
   - exec:
       target: {selector: app=web, where: {command: [test, -f, /leader]}, container: web}
