@@ -1,0 +1,160 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/treacle-test/treacle/framework"
+	"github.com/treacle-test/treacle/internal/experiment"
+	"github.com/treacle-test/treacle/internal/selection"
+	"github.com/treacle-test/treacle/internal/selection/live"
+)
+
+// An experimentRun takes the steps of a Chaos Mesh or ChaosBlade file.
+type experimentRun struct {
+	*run
+	openEnded time.Duration
+	deadline  time.Time // of the groups around the step; zero if they have none
+}
+
+func (e experimentRun) step(ctx context.Context, s experiment.Step, key string) error {
+	if !e.deadline.IsZero() && !time.Now().Before(e.deadline) {
+		e.f.Warn(fmt.Sprintf("%v: %s did not run: its parent's deadline had passed", s.Position, s.Name))
+		return nil
+	}
+	if len(s.Steps) == 0 {
+		err := e.leaf(ctx, s, key)
+		if err != nil && s.File != e.path {
+			err = fmt.Errorf("%v: %w", s.Position, err)
+		}
+		return err
+	}
+	if s.Lasts != 0 {
+		e.deadline = time.Now().Add(e.capped(s.Lasts))
+	}
+	if s.Parallel {
+		return together(ctx, s.Steps, key, e.step)
+	}
+	for i, child := range s.Steps {
+		if err := e.step(ctx, child, fmt.Sprint(key, "/", i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e experimentRun) capped(d time.Duration) time.Duration {
+	if e.deadline.IsZero() {
+		return d
+	}
+	return min(d, time.Until(e.deadline))
+}
+
+func (e experimentRun) leaf(ctx context.Context, s experiment.Step, key string) error {
+	var injections []*framework.Injection
+	lasts, start := s.Lasts, time.Now()
+	switch {
+	case s.Inject != nil:
+		pods, err := e.draw(ctx, s.Inject.Pods, key)
+		if err != nil {
+			return err
+		}
+		fault := s.Inject.Fault
+		fault.Name += e.suffix
+		for _, target := range e.targets(s, pods) {
+			injection, err := e.f.Inject(ctx, target, fault)
+			if err != nil {
+				return err
+			}
+			injections = append(injections, injection)
+		}
+		if start = time.Now(); lasts == 0 && e.deadline.IsZero() {
+			lasts = e.openEnded
+		} else if lasts == 0 {
+			lasts = time.Until(e.deadline)
+		}
+	case s.Kill != nil:
+		pods, err := e.draw(ctx, s.Kill.Pods, key)
+		if err == nil {
+			err = e.kill(ctx, pods, s.Kill.Grace)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := sleep(ctx, e.capped(lasts-time.Since(start))); err != nil {
+		return err
+	}
+	for _, injection := range injections {
+		if err := injection.Remove(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// draw chooses among the test's own pods, whatever namespace the file was written for.
+func (e experimentRun) draw(ctx context.Context, s selection.Selector, key string) ([]*corev1.Pod, error) {
+	own := e.f.Namespaces()
+	found, err := live.Pods(ctx, e.f.Client(), s, func(named string) []string {
+		if slices.Contains(own, named) {
+			return []string{named}
+		}
+		if named != "" {
+			e.f.Note(fmt.Sprintf("the test has no namespace %s, so its own stands in", named))
+		}
+		return own
+	})
+	if err == nil && len(found) == 0 {
+		err = e.noPod(ctx, s)
+	}
+	pods := make([]*corev1.Pod, len(found))
+	for i := range found {
+		pods[i] = &found[i]
+	}
+	return selection.Draw(s.Pick, pods, e.random(key)), err
+}
+
+// targets has one for each volume: containers that share a volume must not get the fault twice.
+func (e experimentRun) targets(s experiment.Step, pods []*corev1.Pod) (targets []framework.Target) {
+	in, all := s.Inject, e.f.Pods(pods...)
+	if in.VolumePath == "" {
+		return []framework.Target{all.AllVolumes()}
+	}
+	containers, seen := in.Containers, map[string]bool{}
+	if len(containers) == 0 {
+		containers = []string{""}
+	}
+	for _, container := range containers {
+		m := mountHolding(pods[0], container, in.VolumePath)
+		if m.Name != "" && m.MountPath != in.VolumePath {
+			e.f.Warn(fmt.Sprintf("%v: Chaos Mesh needs a mount point as volumePath, and %s is a directory inside %s", s.Position, in.VolumePath, m.MountPath))
+		}
+		if volume := m.Name + "/" + m.SubPath; m.Name == "" || !seen[volume] {
+			seen[volume], targets = true, append(targets, all.Container(container).Path(in.VolumePath))
+		}
+	}
+	return targets
+}
+
+// mountHolding is the container's innermost mount at or above dir. The container "" is the pod's first.
+func mountHolding(pod *corev1.Pod, container, dir string) (holder corev1.VolumeMount) {
+	for i, c := range pod.Spec.Containers {
+		if c.Name != container && (container != "" || i > 0) {
+			continue
+		}
+		for _, m := range c.VolumeMounts {
+			m.MountPath = path.Join("/", m.MountPath)
+			if strings.HasPrefix(dir+"/", m.MountPath+"/") && len(m.MountPath) > len(holder.MountPath) {
+				holder = m
+			}
+		}
+	}
+	return holder
+}
