@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/engine"
+	"github.com/treacle-test/treacle/internal/verdict"
 )
 
 const answerBudget = 2 * time.Minute
@@ -74,8 +75,8 @@ func (c *Cluster) absent(ctx context.Context) error {
 		names = append(names, node.Cluster)
 	}
 	if len(names) == 0 {
-		return fmt.Errorf("%s has no kind clusters: create it first, or drop the name (TREACLE_KIND, --kind) to get a new one", c.engine)
+		return verdict.Refuse("%s has no kind clusters: create it first, or drop the name (TREACLE_KIND, --kind) to get a new one", c.engine)
 	}
 	slices.Sort(names)
-	return fmt.Errorf("%s has no cluster of that name: choose from %s", c.engine, strings.Join(slices.Compact(names), ", "))
+	return verdict.Refuse("%s has no cluster of that name: choose from %s", c.engine, strings.Join(slices.Compact(names), ", "))
 }

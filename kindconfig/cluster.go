@@ -17,6 +17,8 @@ import (
 
 	"github.com/treacle-test/treacle/internal/engine"
 	"github.com/treacle-test/treacle/internal/ownership"
+	"github.com/treacle-test/treacle/internal/verdict"
+	"github.com/treacle-test/treacle/report"
 )
 
 const deleteBudget = 2 * time.Minute
@@ -42,7 +44,7 @@ type Cluster struct {
 func Start(ctx context.Context, options ...Option) (*Cluster, error) {
 	s, err := resolve(options)
 	if err != nil {
-		return nil, err
+		return nil, verdict.With(report.Refused, err)
 	}
 	return start(ctx, s)
 }
@@ -50,7 +52,7 @@ func Start(ctx context.Context, options ...Option) (*Cluster, error) {
 // Open borrows an existing cluster, whoever made it. It fails if there is none of this name.
 func Open(ctx context.Context, name string) (*Cluster, error) {
 	if err := checkName(name); err != nil {
-		return nil, err
+		return nil, verdict.With(report.Refused, err)
 	}
 	return start(ctx, &settings{name: name, mustExist: true, budget: defaultStartBudget})
 }

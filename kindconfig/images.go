@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/treacle-test/treacle/internal/engine"
+	"github.com/treacle-test/treacle/internal/verdict"
 )
 
 const loadBudget = 10 * time.Minute
@@ -50,7 +51,7 @@ func (c *Cluster) checkImages(ctx context.Context, refs []string) error {
 			return err
 		}
 		if _, err := c.engine.ImageLabels(ctx, ref); err != nil {
-			return fmt.Errorf("image %s is not in %s's store, so build or pull it first: %w", ref, c.engine, err)
+			return verdict.Refuse("image %s is not in %s's store, so build or pull it first: %w", ref, c.engine, err)
 		}
 	}
 	return nil
@@ -107,7 +108,7 @@ func qualify(ref string) (string, error) {
 	}
 	parsed, err := name.ParseReference(ref)
 	if err != nil || strings.HasPrefix(ref, "-") {
-		return "", fmt.Errorf("%q is not an image's name: write it as [registry/]name[:tag], in lower case", ref)
+		return "", verdict.Refuse("%q is not an image's name: write it as [registry/]name[:tag], in lower case", ref)
 	}
 	if rest, ok := strings.CutPrefix(parsed.Name(), name.DefaultRegistry+"/"); ok {
 		return "docker.io/" + rest, nil

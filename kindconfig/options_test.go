@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
 	"github.com/treacle-test/treacle/internal/testenv"
+	"github.com/treacle-test/treacle/internal/verdict"
 )
 
 const header = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
@@ -108,7 +109,7 @@ func TestBadInputIsRefusedBeforeAnEngineIsNeeded(t *testing.T) {
 	var out strings.Builder
 	refuse := func(options ...Option) {
 		_, err := Start(t.Context(), options...)
-		fmt.Fprintln(&out, err)
+		fmt.Fprintf(&out, "%s: %v\n", verdict.Of(err), err)
 	}
 	refuse(Workers(-1))
 	refuse(Workers(1000))

@@ -139,7 +139,7 @@ func TestTwoRunsWithOneNameShareAClusterAndTheLastDeletesIt(t *testing.T) {
 		}()
 	}}))
 	b.Eventually(borrowed).Should(Receive(Succeed()))
-	defer borrower.Close(t.Context(), false) //nolint:errcheck // checked below, unless the test has failed
+	defer borrower.Close(t.Context(), false)
 	b.Expect(borrower.Borrowed()).To(BeTrue())
 
 	b.Expect(maker.Close(t.Context(), false)).To(Succeed())
