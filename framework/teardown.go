@@ -1,7 +1,6 @@
 package framework
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +59,7 @@ func (f *Fixture) deleteAll(ctx context.Context) (stuck bool) {
 				stuck = true
 				return err
 			}
-			return f.cluster.checkDirectories(ctx, timed, f.record, f.cluster.ledger.Volumes(scope.OwnsClaim), f.settings)
+			return f.cluster.checkDirectories(ctx, timed, f.record, f.cluster.ledger.Volumes(scope.AwaitsClaim), f.settings)
 		})
 	}
 	return stuck
@@ -86,6 +85,7 @@ func (f *Fixture) Next(name string, rerun ...string) error {
 		return err
 	}
 	f.record.begin(name, rerun)
+	f.record.problem(context.Cause(f.halted)) // what ended the last test's chances ends this one's
 	return f.record.saveUnfinished()
 }
 
@@ -99,12 +99,20 @@ func (f *Fixture) endFaults(ctx context.Context, last bool) {
 	f.mu.Unlock()
 
 	f.record.stage(ctx, "remove faults", budgets.Faults, func(ctx context.Context) error {
-		var pings error
-		var wg sync.WaitGroup
-		wg.Go(func() { pings = parallel.Each(f.runningHelpers(), func(h *node.Helper) error { return h.Ping(ctx) }) })
-		removals := parallel.Each(injections, func(in *Injection) error { return in.conclude(ctx) })
-		wg.Wait()
-		return cmp.Or(pings, removals)
+		var pings sync.WaitGroup
+		for _, helper := range f.runningHelpers() {
+			pings.Go(func() {
+				if err := helper.Ping(ctx); err != nil {
+					f.lose(helper, err)
+				}
+			})
+		}
+		err := parallel.Each(injections, func(in *Injection) error { return in.conclude(ctx) })
+		pings.Wait()
+		if slices.ContainsFunc(f.runningHelpers(), (*node.Helper).Stopping) {
+			return nil // the loss of a helper has been recorded, and explains this
+		}
+		return err
 	})
 	var objects []kube.Object
 	f.record.problem(f.within(ctx, budgets.Look, func(ctx context.Context) (err error) {

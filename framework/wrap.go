@@ -75,12 +75,19 @@ func (f *Fixture) answerStarts(helper *node.Helper) {
 	for {
 		start, err := helper.Next(f.life)
 		if err != nil {
-			if f.life.Err() == nil && !helper.Stopping() {
-				f.halt(err)
+			if f.life.Err() == nil {
+				f.lose(helper, err)
 			}
 			return
 		}
 		f.work.Go(func() { f.answerStart(helper, start) })
+	}
+}
+
+// lose gives up on a helper that is dead or does not answer, and says so once.
+func (f *Fixture) lose(helper *node.Helper, err error) {
+	if helper.Drop() {
+		f.halt(err)
 	}
 }
 

@@ -100,9 +100,12 @@ func (s Scope) run(ctx context.Context, due func([]kube.Object) []kube.Object, c
 	if !errors.Is(context.Cause(ctx), kube.ErrBudget) || len(waiting) == 0 {
 		return nil, fmt.Errorf("watching the deletion: %w", context.Cause(ctx))
 	}
-	survivors := make([]Survivor, len(waiting))
-	for i, o := range waiting {
-		survivors[i] = Survivor{o, refusals[o.GetUID()]}
+	var survivors []Survivor
+	stuck := uids(waiting)
+	for _, o := range waiting {
+		if !stuck[ClaimOf(o).UID] { // a volume whose claim is stuck has no cause of its own
+			survivors = append(survivors, Survivor{o, refusals[o.GetUID()]})
+		}
 	}
 	return survivors, nil
 }

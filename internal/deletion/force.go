@@ -26,8 +26,7 @@ func (s Scope) Force(ctx context.Context, budget time.Duration) error {
 		return err
 	}
 	_ = s.strip(ctx, slices.DeleteFunc(objects, func(o kube.Object) bool {
-		volume := o.Is("persistentvolumes") && o.Text("status", "phase") == "Bound" // it goes when its claim does
-		return waveOf(o) != webhooks && (!stuck[o.GetUID()] || volume)
+		return waveOf(o) != webhooks && !stuck[o.GetUID()]
 	})) // what this misses is tried again below
 	orderly, stop := kube.Within(ctx, budget*2/3)
 	defer stop()

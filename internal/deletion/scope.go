@@ -35,6 +35,11 @@ func (s Scope) OwnsClaim(claim corev1.ObjectReference) bool {
 	return slices.Contains(s.Namespaces, claim.Namespace) && !s.Foreign[claim.UID] || s.deployed(claim.UID)
 }
 
+// AwaitsClaim is OwnsClaim for a claim that has not been blamed. The volume of one that has is no news.
+func (s Scope) AwaitsClaim(claim corev1.ObjectReference) bool {
+	return s.OwnsClaim(claim) && !s.Blamed[claim.UID]
+}
+
 func (s Scope) deployed(uid types.UID) bool {
 	return slices.ContainsFunc(s.Deployed, func(o kube.Object) bool { return o.GetUID() == uid })
 }
@@ -81,7 +86,7 @@ func (s Scope) list(ctx context.Context, kind schema.GroupVersionResource) ([]ku
 	if kind == volumeResource {
 		all, err := s.Client.List(ctx, kind, "")
 		return slices.DeleteFunc(all, func(v kube.Object) bool {
-			goesWithClaim := s.OwnsClaim(ClaimOf(v)) && v.Text("spec", "persistentVolumeReclaimPolicy") == string(corev1.PersistentVolumeReclaimDelete)
+			goesWithClaim := s.AwaitsClaim(ClaimOf(v)) && v.Text("spec", "persistentVolumeReclaimPolicy") == string(corev1.PersistentVolumeReclaimDelete)
 			return !goesWithClaim && !s.deployed(v.GetUID())
 		}), err
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-logr/logr"
+
 	"github.com/treacle-test/treacle/internal/verdict"
 )
 
@@ -15,8 +17,9 @@ const pollEvery = 100 * time.Millisecond
 // ErrBudget is the cause with which a context from [Within] ends.
 var ErrBudget = errors.New("the budget ran out")
 
-// Within bounds a wait.
+// Within bounds a wait. It also keeps client-go from logging the requests that the bound cuts short.
 func Within(ctx context.Context, budget time.Duration) (context.Context, context.CancelFunc) {
+	ctx = logr.NewContext(ctx, logr.Discard())
 	return context.WithTimeoutCause(ctx, budget, fmt.Errorf("%w after %s", ErrBudget, budget))
 }
 

@@ -101,10 +101,13 @@ func (h *Helper) Stop(ctx context.Context) error {
 	return err
 }
 
-// Drop ends the lease without waiting for anything.
-func (h *Helper) Drop() {
-	h.stopping.Store(true)
+// Drop ends the lease without waiting for anything. It reports whether the helper was still in use.
+func (h *Helper) Drop() bool {
+	if h.stopping.Swap(true) {
+		return false
+	}
 	h.session.Close()
+	return true
 }
 
 // Stopping reports whether Stop or Drop has been called, after which calls are expected to fail.

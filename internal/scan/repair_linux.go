@@ -286,5 +286,9 @@ func (s *survey) removeMarker(t Trace) (string, error) {
 	case now.State != Dead:
 		return "", errors.New("left alone: its helper is running")
 	}
+	socket := path.Join(markers, "..", "sockets", path.Base(t.Fixture))
+	if err := os.Remove(socket); err != nil && !gone(err) {
+		return "", err
+	}
 	return "removed the marker", os.RemoveAll(dir)
 }
