@@ -124,11 +124,8 @@ func (c *Cluster) host(ctx context.Context, name string) (*node.Host, error) {
 	if in.host != nil {
 		return in.host, nil
 	}
-	n, err := c.site.node(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	in.host, err = node.Install(ctx, n, slices.Contains(c.site.wrapped, name))
+	var err error
+	in.host, err = c.site.host(ctx, name)
 	return in.host, err
 }
 

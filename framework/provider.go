@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/treacle-test/treacle/internal/existing"
 	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/node"
 	"github.com/treacle-test/treacle/kindconfig"
@@ -25,7 +26,7 @@ type site struct {
 	// wrapped lists the nodes whose runtime is ours to configure: all of them, or none.
 	wrapped  []string
 	borrowed bool
-	node     func(ctx context.Context, name string) (node.Node, error)
+	host     func(ctx context.Context, name string) (*node.Host, error)
 	invite   invitation
 	close    func(ctx context.Context, failed bool) error
 }
@@ -57,9 +58,9 @@ func kindSite(ctx context.Context, cluster *kindconfig.Cluster) (*site, error) {
 	for _, n := range nodes {
 		s.wrapped = append(s.wrapped, n.Name())
 	}
-	s.node = func(_ context.Context, name string) (node.Node, error) {
+	s.host = func(ctx context.Context, name string) (*node.Host, error) {
 		if i := slices.Index(s.wrapped, name); i >= 0 {
-			return nodes[i], nil
+			return node.Install(ctx, nodes[i], true)
 		}
 		return nil, noSuch("node", name, s.wrapped)
 	}
@@ -69,6 +70,7 @@ func kindSite(ctx context.Context, cluster *kindconfig.Cluster) (*site, error) {
 // invitation is what another process of the same suite needs in order to share its cluster.
 type invitation struct {
 	Kind       string
+	Existing   *existing.Config
 	Namespaces []string // the suite's, whose logs are evidence
 }
 
@@ -86,6 +88,9 @@ func Join(shared []byte) Provider {
 	return Provider{joined: invite, open: func(ctx context.Context, _ io.Writer) (*site, error) {
 		if err := json.Unmarshal(shared, invite); err != nil {
 			return nil, fmt.Errorf("this is not what Cluster.Share returned: %w", err)
+		}
+		if invite.Existing != nil {
+			return existingSite(ctx, *invite.Existing)
 		}
 		cluster, err := kindconfig.Open(ctx, invite.Kind)
 		if err != nil {

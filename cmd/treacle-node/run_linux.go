@@ -14,12 +14,16 @@ import (
 	"github.com/treacle-test/treacle/internal/scan"
 )
 
-var errUsage = errors.New("usage: treacle-node install|hook|serve|scan|repair|kill|resolve")
+var errUsage = errors.New("usage: treacle-node install|hook|pod|enter|lease|serve|scan|repair|kill|resolve")
 
 func run(args []string) error {
 	if len(args) == 0 {
 		return errUsage
 	}
+	if args[0] == "enter" && len(args) > 1 {
+		return helper.Enter(args[1:])
+	}
+	_ = os.WriteFile("/proc/self/comm", []byte(helper.Program), 0) // after /proc/self/exe it would read "exe"
 	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
 	id := flags.String("id", "", "serve: the fixture's id")
 	cache := flags.String("cache", "", "serve: direct or page; by default, what the kernel allows")
@@ -32,6 +36,10 @@ func run(args []string) error {
 		return helper.Install(os.NewFile(helper.UsersLockFD, helper.UsersLock), *hook, os.Stdin, os.Stdout)
 	case "hook":
 		return helper.Hook(os.Stdin)
+	case "pod":
+		return helper.Pod()
+	case "lease":
+		return helper.Lease(os.Stdin, os.Stdout)
 	case "serve":
 		if !*private {
 			return mounts.ExecPrivate(append(os.Args, "--private"))

@@ -7,4 +7,7 @@
 //
 // The hook does the moving because that walks the FUSE mount, and a process that waits for its own
 // server cannot be killed. It fails closed: in a marked namespace, no helper means no container.
+//
+// On a cluster whose runtime is not ours, nothing is installed. The program runs from its own image in a
+// privileged pod: `pod` keeps the container alive, and `enter` takes each command onto the node.
 package helper

@@ -17,6 +17,14 @@ const (
 	stateDir = "/var/lib/treacle"
 )
 
+// What the helper's image holds.
+const (
+	// ImageProgram is its only file.
+	ImageProgram = "/" + Program
+	// VersionVariable, in its environment, is the version of the Treacle that wrote it.
+	VersionVariable = "TREACLE_IMAGE_VERSION"
+)
+
 func markerDir(namespace string) string { return filepath.Join(stateDir, "namespaces", namespace) }
 
 // ownerFile names the fixture whose helper must answer for a namespace's containers.

@@ -48,10 +48,6 @@ func InProcess(pid int, fn func() error) error {
 // ExecPrivate replaces the process with this program, run with argv in a mount namespace that
 // receives the machine's mounts and shows none of its own. It returns only on failure.
 func ExecPrivate(argv []string) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	runtime.LockOSThread()
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return os.NewSyscallError("unshare", err)
@@ -59,5 +55,5 @@ func ExecPrivate(argv []string) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return os.NewSyscallError("mount --make-rslave /", err)
 	}
-	return os.NewSyscallError("exec", unix.Exec(self, argv, os.Environ()))
+	return os.NewSyscallError("exec", unix.Exec("/proc/self/exe", argv, os.Environ()))
 }

@@ -52,24 +52,44 @@ func Install(ctx context.Context, n Node, hook bool) (*Host, error) {
 	}
 	sum := sha256.Sum256(program)
 	h := &Host{Node: n, program: path.Join(helper.ProgramDir, fmt.Sprintf("%x", sum[:6]), helper.Program)}
-	h.lease, err = startSession(n, "installing the helper",
+	answer, err := h.startLease(ctx, "installing the helper", program,
 		"sh", "-c", installScript, "sh", h.program, strconv.Itoa(len(program)), "--hook="+strconv.FormatBool(hook))
+	if err == nil && answer != protocol.Ready {
+		h.Abandon()
+		err = fmt.Errorf("node %s: installing the helper: it answered %q", n.Name(), answer)
+	}
 	if err != nil {
 		return nil, err
 	}
+	return h, nil
+}
+
+// Lease is [Install] for a node whose Exec brings the helper's program along, from an image. It also
+// returns the version of that image.
+func Lease(ctx context.Context, n Node) (*Host, string, error) {
+	h := &Host{Node: n, program: helper.Program}
+	version, err := h.startLease(ctx, "starting the helper", nil, h.program, "lease")
+	return h, version, err
+}
+
+// startLease starts the command that lasts as long as the Host, and returns the first line that it prints.
+func (h *Host) startLease(ctx context.Context, what string, input []byte, argv ...string) (answer string, err error) {
+	if h.lease, err = startSession(h, what, argv...); err != nil {
+		return "", err
+	}
 	ctx, cancel := within(ctx, installBudget)
 	defer cancel()
-	stop := context.AfterFunc(ctx, func() { h.lease.Close() })
-	_, _ = h.lease.Write(program) // a failure shows as a missing answer
-	answer, _ := bufio.NewReader(h.lease).ReadString('\n')
+	stop := context.AfterFunc(ctx, h.Abandon)
+	_, _ = h.lease.Write(input) // a failure shows as a missing answer
+	answer, err = bufio.NewReader(h.lease).ReadString('\n')
 	if !stop() {
-		return nil, failure(n, "installing the helper", context.Cause(ctx), "")
+		return "", failure(h, what, context.Cause(ctx), "")
 	}
-	if strings.TrimSpace(answer) != protocol.Ready {
-		defer h.lease.Close()
-		return nil, h.lease.exitError(ctx)
+	if err != nil {
+		defer h.Abandon()
+		return "", h.lease.exitError(ctx)
 	}
-	return h, nil
+	return strings.TrimSpace(answer), nil
 }
 
 // uname returns the node's architecture by Go's name for it.
