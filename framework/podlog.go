@@ -62,8 +62,10 @@ func (f *Fixture) sawPod(pod *corev1.Pod) {
 	var restarted, unwrapped []string
 	wrapping := !f.shared && len(f.cluster.site.wrapped) > 0 && slices.Contains(f.owned(), pod.Namespace)
 	f.mu.Lock()
-	if pod.Spec.NodeName != "" {
-		f.pods.nodes[string(pod.UID)] = pod.Spec.NodeName
+	if name := pod.Spec.NodeName; name != "" && f.pods.nodes[string(pod.UID)] == "" {
+		f.pods.nodes[string(pod.UID)] = name
+		// Pulling the helper's image must not use up teardown's budget. Whoever needs the node sees a failure.
+		f.work.Go(func() { _, _ = f.cluster.host(f.life, name) })
 	}
 	containers := kube.Containers(pod)
 	for _, status := range kube.Statuses(pod) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"sync"
 
@@ -74,7 +75,21 @@ func (n podNode) Exec(ctx context.Context, argv []string, stdin io.Reader, stdou
 	out, complaints := &gate{to: stdout}, &gate{to: stderr}
 	defer out.shut()
 	defer complaints.shut()
+	if stdin != nil {
+		stdin = quietReader{stdin}
+	}
 	return n.kube.Exec(ctx, n.pod, container, append([]string{helper.ImageProgram, "enter"}, argv...), stdin, out, complaints)
+}
+
+// quietReader ends where its source has been closed, which client-go would log as an error.
+type quietReader struct{ from io.Reader }
+
+func (r quietReader) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	if errors.Is(err, os.ErrClosed) {
+		err = io.EOF
+	}
+	return n, err
 }
 
 // gate passes writes on until it is shut.

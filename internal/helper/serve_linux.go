@@ -35,10 +35,7 @@ type Server struct {
 // uses its mounts: leaving sooner would fail the workload's IO. It needs a mount namespace of its own.
 func Serve(owner string, cache faults.Cache, lease io.Reader, out io.Writer) error {
 	signal.Ignore(unix.SIGPIPE, unix.SIGHUP)
-	volumes, err := newVolumes(owner, cache)
-	if err != nil {
-		return err
-	}
+	volumes := newVolumes(owner, cache)
 	s := &Server{
 		owner: owner, volumes: volumes, waiting: map[string]*waiter{},
 		starts: make(chan protocol.Start), ended: make(chan struct{}),

@@ -46,14 +46,19 @@ type mount struct {
 	users  int
 }
 
-func newVolumes(owner string, cache faults.Cache) (*volumes, error) {
+// coverMountsDir waits for the first wrap, so a helper that only attaches leaves the node's disk alone.
+var coverMountsDir = sync.OnceValue(func() error {
 	if err := os.MkdirAll(mountsDir, 0o700); err != nil {
-		return nil, err
+		return err
 	}
 	if err := unix.Mount("tmpfs", mountsDir, "tmpfs", 0, "mode=0700"); err != nil {
-		return nil, &os.PathError{Op: "mount tmpfs", Path: mountsDir, Err: err}
+		return &os.PathError{Op: "mount tmpfs", Path: mountsDir, Err: err}
 	}
-	return &volumes{owner: owner, cache: cache, byKey: map[string]*volume{}, removed: map[string][]protocol.Count{}}, nil
+	return nil
+})
+
+func newVolumes(owner string, cache faults.Cache) *volumes {
+	return &volumes{owner: owner, cache: cache, byKey: map[string]*volume{}, removed: map[string][]protocol.Count{}}
 }
 
 func (vs *volumes) get(key string) *volume {
@@ -85,6 +90,9 @@ func (vs *volumes) use(key string, root *os.File) (m *mount, err error) {
 			m.users++
 			return m, nil
 		}
+	}
+	if err := coverMountsDir(); err != nil {
+		return nil, err
 	}
 	dir, err := os.MkdirTemp(mountsDir, "")
 	if err != nil {
