@@ -38,6 +38,10 @@ func (f *Fixture) Teardown(ctx context.Context) cleanup.Result {
 		stuck := f.deleteAll(ctx)
 		// Pods that outlived their budget still need their helpers, which is no second finding.
 		if !stuck {
+			// An injector that outlives its container pins the helper's mount. It is on record by now.
+			f.record.problem(f.within(ctx, budgets.Force, func(ctx context.Context) error {
+				return f.repair(ctx, func(t scan.Trace) bool { return t.Kind == scan.Process && t.Owner != scan.Treacle })
+			}))
 			f.record.stage(ctx, "stop helpers", budgets.Helpers, f.stopHelpers)
 		}
 		f.record.stage(ctx, "look again", budgets.Look, func(ctx context.Context) error { return f.look(ctx, stuck) })
