@@ -81,13 +81,18 @@ func readProcess(pid int, outerCgroup string) (*process, error) {
 	return p, nil
 }
 
+// orExited corrects the EACCES that a link in /proc gives when its process has just been reaped.
+func orExited(dir string, err error) error {
+	if _, statErr := os.Stat(dir + "/stat"); gone(statErr) {
+		return statErr
+	}
+	return err
+}
+
 func mountNSOf(dir string) (uint64, error) {
 	link, err := os.Readlink(dir + "/ns/mnt")
 	if err != nil {
-		if _, statErr := os.Stat(dir + "/stat"); gone(statErr) { // the link of a reaped process gives EACCES
-			return 0, statErr
-		}
-		return 0, err
+		return 0, orExited(dir, err)
 	}
 	return strconv.ParseUint(strings.Trim(link, "mnt:[]"), 10, 64)
 }

@@ -120,7 +120,7 @@ func (v *view) open(name string, follow links) (handle, error) {
 // descend opens name, or stops at the first link to follow and returns the path that it makes.
 func (v *view) descend(name string, follow links) (h handle, target string, err error) {
 	if h.fd, err = unix.Open(v.dir+"/root", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
-		return h, "", err
+		return h, "", orExited(v.dir, err)
 	}
 	h.path, h.mount = "/", v.mountOf(h.fd, "/")
 	parts := strings.FieldsFunc(path.Clean(name), func(r rune) bool { return r == '/' })
