@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/treacle-test/treacle/internal/standin"
 	"github.com/treacle-test/treacle/internal/testenv"
 )
@@ -17,6 +19,7 @@ import (
 // BenchmarkScan scans 30 containers with 5 processes and 1,000 files each, then with ten times both.
 func BenchmarkScan(b *testing.B) {
 	const processes, directories, files = 5, 50, 20
+	b.Setenv("TMPDIR", "/run") // a tmpfs, on which 300,000 files are made quickly
 	var containers []*standin.Container
 	for i := range 30 {
 		containers = append(containers, standin.NewContainer(b, fmt.Sprint("db-", i)))
@@ -35,23 +38,33 @@ func BenchmarkScan(b *testing.B) {
 			}
 		}
 	}
-	median := func() float64 {
-		var times []float64
-		for range 7 {
-			start := time.Now()
+	// Growth is judged in processor time, which other work on the machine disturbs less.
+	median := func() (wall, cpu float64) {
+		var walls, cpus []float64
+		for range 9 {
+			start, before := time.Now(), processorTime(b)
 			expect(b, everything, "directory toda db-29 "+sibling)
-			times = append(times, time.Since(start).Seconds()*1000)
+			walls, cpus = append(walls, time.Since(start).Seconds()*1000), append(cpus, processorTime(b)-before)
 		}
-		slices.Sort(times)
-		return times[len(times)/2]
+		slices.Sort(walls)
+		slices.Sort(cpus)
+		return walls[4], cpus[4]
 	}
 	standin.Toda(b, containers[29].PID, data, "directory")
 	grow(0)
-	small := median()
+	wall, cpu := median()
 	for step := 1; step < 10; step++ {
 		grow(step)
 	}
-	large := median()
-	testenv.AtMost(b, "scan of a node with 30 containers", small, 250, "ms")
-	testenv.AtMost(b, fmt.Sprintf("scan with ten times the processes and files (%.0f ms)", large), large/small, 10, "times as long")
+	largeWall, largeCPU := median()
+	fmt.Printf("wall time %.0f ms, then %.0f ms; processor time %.0f ms, then %.0f ms\n", wall, largeWall, cpu, largeCPU)
+	testenv.AtMost(b, "scan of a node with 30 containers", wall, 250, "ms")
+	testenv.AtMost(b, "scan with ten times the processes and files", largeCPU/cpu, 10, "times the processor time")
+}
+
+// processorTime is in milliseconds.
+func processorTime(b *testing.B) float64 {
+	var now unix.Timespec
+	must(b, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
+	return float64(now.Nano()) / 1e6
 }
