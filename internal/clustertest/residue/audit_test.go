@@ -63,7 +63,9 @@ func TestAudit(t *testing.T) {
 	t.Run("local", func(t *testing.T) {
 		dir := t.TempDir()
 		ct.OK(t, os.Mkdir(dir+"/__chaosfs__db__", 0o755))
-		alone := []string{"unshare", "--pid", "--fork", "--mount-proc", treacle, "audit", "--local", "--dir", dir}
+		// It must see, and so repair, nothing of the machine's.
+		alone := []string{"unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", `mount -t tmpfs none /run && exec "$@"`, "sh",
+			treacle, "audit", "--local", "--dir", dir}
 		exits(t, 3, alone...)
 		exits(t, 0, append(alone, "--repair")...)
 	})
