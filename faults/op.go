@@ -97,7 +97,7 @@ func (o *Op) UnmarshalText(text []byte) error {
 		case name == "all":
 			ops = All
 		case opOfSyscall[name] != "":
-			return fmt.Errorf("unknown operation %q; did you mean %q?", word, opOfSyscall[name]) //nolint:staticcheck // a question
+			return fmt.Errorf("unknown operation %q; did you mean %q?", word, opOfSyscall[name])
 		default:
 			return fmt.Errorf("unknown operation %.64q%s", word, hintOr(word, opNames, "use all, or some of "+strings.Join(opNames, ", ")))
 		}

@@ -2,6 +2,7 @@ package localrun
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -96,7 +97,7 @@ func serve(p plan, result *Result, forwarded <-chan syscall.Signal, own <-chan o
 		return err
 	}
 	if len(failure) > 0 {
-		return fmt.Errorf("%s", failure)
+		return errors.New(string(failure))
 	}
 	for i, f := range p.Faults {
 		stats := set.Remove(strconv.Itoa(i))
@@ -170,7 +171,7 @@ func reapUntil(command int) (int, error) {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, 0, nil)
 		switch {
-		case err == unix.EINTR: //nolint:errorlint // an errno
+		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return 0, fmt.Errorf("wait for the command: %w", err)
 		case pid == command && status.Signaled():
