@@ -11,6 +11,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/treacle-test/treacle/internal/node"
+	"github.com/treacle-test/treacle/internal/parallel"
 	"github.com/treacle-test/treacle/kindconfig"
 )
 
@@ -32,9 +34,24 @@ func run(command []string) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Env = append(os.Environ(), "TREACLE_KIND="+cluster.Name())
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	err = cmd.Run()
+	if err = keepInstalled(ctx, cluster); err == nil {
+		cmd := exec.Command(command[0], command[1:]...)
+		cmd.Env = append(os.Environ(), "TREACLE_KIND="+cluster.Name())
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		err = cmd.Run()
+	}
 	return errors.Join(err, cluster.Close(ctx, err != nil))
+}
+
+// keepInstalled stays a user of every node until this process ends, so that containerd is not restarted
+// twice for each package.
+func keepInstalled(ctx context.Context, cluster *kindconfig.Cluster) error {
+	nodes, err := node.Kind(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	return parallel.Each(nodes, func(n node.Node) error {
+		_, err := node.Install(ctx, n, true)
+		return err
+	})
 }

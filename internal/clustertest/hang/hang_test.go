@@ -32,7 +32,7 @@ func TestNodes(t *testing.T) {
 	borrow := func(t *testing.T, options ...framework.Option) (*framework.Cluster, error) {
 		return framework.Start(ctx, t.Name(), framework.Kind(kindconfig.Name(kind.Name())), append(options, framework.Out(t.TempDir()))...)
 	}
-	const state = "cat /etc/containerd/cri-base.json; ls /etc/containerd /opt /var/lib"
+	const state = "cat /etc/containerd/cri-base.json; ls /etc/containerd /opt /var/lib; ctr -n k8s.io tasks ls -q | sort"
 	pristine := onWorker(t, state)
 
 	t.Run("a node with no /dev/fuse is named", func(t *testing.T) {
@@ -42,7 +42,7 @@ func TestNodes(t *testing.T) {
 		ct.Earns(t, err, report.Broken, worker.Name(), "has no /dev/fuse", "modprobe fuse")
 	})
 
-	t.Run("the last user restores a borrowed cluster", func(t *testing.T) {
+	t.Run("the last user restores a borrowed cluster, whose pods never restarted", func(t *testing.T) {
 		first, second := ct.Must(borrow(t))(t), ct.Must(borrow(t))(t)
 		ct.Must(first.Close(ctx))(t)
 		f := ct.Must(second.NewFixture(ctx, t.Name()))(t)
