@@ -16,17 +16,17 @@ metadata: {name: treacle-helper-namespace}
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [create, get, list, delete]}
 ---
-# `treacle audit` and `treacle inject`.
+# `treacle audit`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: treacle-audit}
 rules:
-  - {apiGroups: [""], resources: [nodes, persistentvolumes, persistentvolumeclaims], verbs: [get, list]}
-  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [chaos-mesh.org, chaosblade.io], resources: ["*"], verbs: [list]}
 ---
-# Fixtures and `treacle run`.
+# Fixtures, `treacle run` and `treacle inject`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: treacle-test}

@@ -23,9 +23,10 @@ func auditCommand() *cobra.Command {
 		local, asJSON, repair bool
 		kind                  string
 		dirs                  []string
+		kubeconfig            *kubeconfigFlags
 	)
 	cmd := &cobra.Command{
-		Use:   "audit (--local | --kind NAME)",
+		Use:   "audit (--local | --kind NAME | --kubeconfig FILE)",
 		Short: "Look for what fault injectors have left behind",
 		Long: `Look for the processes, stopped threads, FUSE mounts, directories and objects that Chaos Mesh,
 ChaosBlade and Treacle leave, in every mount namespace. A dead or stopped mount does not block it.
@@ -34,6 +35,7 @@ It exits 0 if there are none, 3 if there are any, and 4 if it could not look eve
 With --repair it ends injectors and removes their mounts and empty directories, then looks again.
 It never moves or deletes data, and leaves a running Treacle test alone.`,
 		Example: `  treacle audit --kind dev
+  treacle audit --kubeconfig ~/.kube/config --context staging
   sudo treacle audit --local --dir /var/lib/postgresql --repair
   treacle audit --kind dev --json | jq '.findings[] | select(.holdsData)'`,
 		Args: cobra.NoArgs,
@@ -43,8 +45,10 @@ It never moves or deletes data, and leaves a running Treacle test alone.`,
 			var result audit.Result
 			var failure, err error
 			switch {
+			case kubeconfig.given():
+				result, failure = cluster.Existing(ctx, kubeconfig.config, dirs, repair)
 			case local == (kind != ""):
-				return errors.New("say where to look: either --local for this machine, or --kind NAME for a kind cluster")
+				return errors.New("say where to look: one of --local for this machine, --kind NAME for a kind cluster, or --kubeconfig FILE for any other")
 			case local:
 				result, failure = audit.Local(ctx, dirs, repair)
 			default:
@@ -72,5 +76,6 @@ It never moves or deletes data, and leaves a running Treacle test alone.`,
 	flags.StringArrayVar(&dirs, "dir", nil, "also walk this directory; may be repeated")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	flags.BoolVar(&repair, "repair", false, "remove what can be removed without touching data")
+	kubeconfig = addKubeconfigFlags(cmd, "local", "kind")
 	return cmd
 }

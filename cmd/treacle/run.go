@@ -28,7 +28,7 @@ func runCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run FILE...",
 		Short: "Run scenarios, or Chaos Mesh and ChaosBlade files, on a cluster",
-		Long: `Run runs each file as one test, in a fresh namespace of a kind cluster, and writes report.json,
+		Long: `Run runs each file as one test, in a fresh namespace of a cluster, and writes report.json,
 junit.xml, summary.md and report.html. A file is a scenario, a Chaos Mesh or ChaosBlade manifest,
 a directory of them, builtin:NAME or builtin:all (see "treacle catalogue").
 
@@ -38,8 +38,10 @@ writes the reports; a second Ctrl-C exits at once, and "treacle prune" then remo
 The exit code is the worst verdict's: 0 passed, 1 failed, 2 refused, 3 dirty, 4 broken.`,
 		Example: `  treacle run builtin:etcd-slow-leader
   treacle run scenarios/ --parallel 2 --shard 1/3 --out artifacts
-  treacle run iochaos.yaml --deploy manifests/ --kind dev`,
-		Args: cobra.MinimumNArgs(1),
+  treacle run iochaos.yaml --deploy manifests/ --kind dev
+  treacle run scenarios/ --kubeconfig ~/.kube/config --context staging`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: completeScenario,
 		RunE: func(command *cobra.Command, paths []string) (err error) {
 			if b.Parallel < 1 {
 				return errors.New("--parallel must be at least 1")
@@ -71,6 +73,7 @@ The exit code is the worst verdict's: 0 passed, 1 failed, 2 refused, 3 dirty, 4 
 	flags.StringVar(&site.kind, "kind", "", "use the kind cluster of this `NAME`, and create it if there is none")
 	flags.IntVar(&site.workers, "workers", 0, "the worker nodes of a new cluster")
 	flags.BoolVar(&site.keep, "keep", false, "leave a new cluster running, to use again with --kind")
+	site.kubeconfig = addKubeconfigFlags(command, "kind", "workers", "keep")
 	return command
 }
 
@@ -86,13 +89,17 @@ func loadToRun(paths []string, options scenarios.Options) ([]*scenarios.Scenario
 
 // runSite is the flags that choose a cluster.
 type runSite struct {
-	kind    string
-	workers int
-	keep    bool
+	kind       string
+	workers    int
+	keep       bool
+	kubeconfig *kubeconfigFlags
 }
 
 // provider also returns the flags that ask for the same cluster again.
 func (s runSite) provider() (framework.Provider, []string) {
+	if s.kubeconfig.given() {
+		return s.kubeconfig.provider(), s.kubeconfig.words()
+	}
 	var options []kindconfig.Option
 	var flags []string
 	if s.kind != "" {

@@ -17,9 +17,9 @@ import (
 type Role string
 
 const (
-	// Audit looks at nodes and attaches to running pods. It changes no object but the helper's own.
+	// Audit looks at nodes. It changes no object but the helper's own.
 	Audit Role = "treacle-audit"
-	// Test runs fixtures and scenarios.
+	// Test runs fixtures, which scenarios and injections use too.
 	Test Role = "treacle-test"
 
 	// Every run needs these two, unless it was given a namespace: then only the first, and only there.
@@ -34,8 +34,7 @@ var needs = map[Role][]need{
 	helperPods:      {{"create get list delete", "pods"}, {"create", "pods/exec"}},
 	helperNamespace: {{"create get list delete", "namespaces"}},
 	Audit: {
-		{"get list", "nodes"}, {"list", "namespaces"}, {"get list watch", "pods"},
-		{"get list", "persistentvolumes"}, {"get list", "persistentvolumeclaims"},
+		{"get list", "nodes"}, {"list", "persistentvolumes"}, {"list", "deployments.apps"},
 		{"list", "*.chaos-mesh.org"}, {"list", "*.chaosblade.io"},
 	},
 	Test: {

@@ -29,10 +29,8 @@ const apiBudget = 30 * time.Second
 // Kind audits a kind cluster that exists. dirs are walked on every node, besides its volumes.
 // An error beside a result that has a verdict says that a node or the cluster could not be let go of.
 func Kind(ctx context.Context, name string, dirs []string, repair bool) (result audit.Result, err error) {
-	for _, dir := range dirs {
-		if !path.IsAbs(dir) {
-			return result, verdict.Refuse("--dir %q is a path on the nodes, and must be absolute", dir)
-		}
+	if err := checkDirs(dirs); err != nil {
+		return result, err
 	}
 	kind, err := kindconfig.Open(ctx, name)
 	if err != nil {
@@ -50,24 +48,55 @@ func Kind(ctx context.Context, name string, dirs []string, repair bool) (result 
 	return Audit(ctx, "kind cluster "+name, client, nodes, dirs, repair)
 }
 
-// Audit audits any cluster whose nodes can be reached. It puts the helper on each node for as long
-// as it takes, without the runtime hook. A node that cannot be reached is reported as unchecked.
+// Audit audits a cluster through nodes on which it can install the helper, for as long as it takes.
 func Audit(ctx context.Context, name string, client *kube.Client, nodes []node.Node, dirs []string, repair bool) (audit.Result, error) {
-	volumes, volumesErr := volumeDirs(ctx, client)
-	target := audit.Target{Name: name, Objects: func(ctx context.Context) ([]report.Finding, error) {
-		findings, err := experiments(ctx, client)
+	s := site{name: name, client: client}
+	for _, n := range nodes {
+		s.nodes = append(s.nodes, n.Name())
+	}
+	s.host = func(ctx context.Context, name string) (*node.Host, error) {
+		return node.Install(ctx, nodes[slices.Index(s.nodes, name)], false)
+	}
+	return s.audit(ctx, dirs, repair)
+}
+
+func checkDirs(dirs []string) error {
+	for _, dir := range dirs {
+		if !path.IsAbs(dir) {
+			return verdict.Refuse("--dir %q is a path on the nodes, and must be absolute", dir)
+		}
+	}
+	return nil
+}
+
+// site is a cluster, and the way to put the helper on one of its nodes without the runtime hook.
+type site struct {
+	name   string
+	client *kube.Client
+	nodes  []string
+	host   func(ctx context.Context, name string) (*node.Host, error)
+}
+
+// audit reports a node that cannot be reached as unchecked.
+func (s site) audit(ctx context.Context, dirs []string, repair bool) (audit.Result, error) {
+	volumes, volumesErr := volumeDirs(ctx, s.client)
+	target := audit.Target{Name: s.name, Objects: func(ctx context.Context) ([]report.Finding, error) {
+		findings, err := experiments(ctx, s.client)
 		return findings, errors.Join(volumesErr, err)
 	}}
 	type installed struct {
 		host *node.Host
 		err  error
 	}
-	hosts, _ := parallel.Map(nodes, func(n node.Node) (installed, error) {
-		host, err := node.Install(ctx, n, false)
+	hosts, _ := parallel.Map(s.nodes, func(name string) (installed, error) {
+		host, err := s.host(ctx, name)
 		return installed{host, err}, nil
 	})
+	if len(hosts) > 0 && !slices.ContainsFunc(hosts, func(h installed) bool { return verdict.Of(h.err) != report.Refused }) {
+		return audit.Result{}, hosts[0].err // a wrong image, say, which is no fault of the nodes
+	}
 	for i, h := range hosts {
-		n := audit.Node{Name: nodes[i].Name(), Dirs: slices.Concat(volumes, dirs)}
+		n := audit.Node{Name: s.nodes[i], Dirs: slices.Concat(volumes, dirs)}
 		if h.err != nil {
 			n.Scan = func(context.Context, scan.Request) (scan.Result, error) { return scan.Result{}, h.err }
 		} else {
