@@ -28,11 +28,12 @@ func catalogueCommand() *cobra.Command {
 		},
 	}
 	command.AddCommand(&cobra.Command{
-		Use:     "copy NAME [DIR]",
-		Short:   "Copy a built-in scenario and its manifests into a directory",
-		Long:    "Copy writes a built-in scenario, and the manifests that it uses, into DIR or the current directory.\nIt changes no file that exists.",
-		Example: "  treacle catalogue copy postgres-slow-wal scenarios/",
-		Args:    cobra.RangeArgs(1, 2),
+		Use:               "copy NAME [DIR]",
+		Short:             "Copy a built-in scenario and its manifests into a directory",
+		Long:              "Copy writes a built-in scenario, and the manifests that it uses, into DIR or the current directory.\nIt changes no file that exists.",
+		Example:           "  treacle catalogue copy postgres-slow-wal scenarios/",
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: completeCopy,
 		RunE: func(command *cobra.Command, args []string) error {
 			path, err := scenarios.Copy(args[0], append(args, ".")[1])
 			if err == nil {

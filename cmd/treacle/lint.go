@@ -28,6 +28,7 @@ refused, giving every reason with its file and line.`,
 		Example: `  treacle lint scenarios/
   treacle lint iochaos.yaml --deploy manifests/
   treacle lint --schema > scenario.schema.json`,
+		ValidArgsFunction: completeScenario,
 		RunE: func(command *cobra.Command, paths []string) error {
 			if schema {
 				data, err := scenarios.Schema()

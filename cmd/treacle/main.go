@@ -30,11 +30,20 @@ func exitWith(v report.Verdict, err error) error {
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "treacle",
-		Short:         "Test stateful workloads against slow and failing disks",
+		Use:   "treacle",
+		Short: "Test stateful workloads against slow and failing disks",
+		Long: `Treacle injects IO faults under a workload's volumes, and proves that nothing is left afterwards.
+
+Most commands exit with a verdict: 0 passed, 1 failed, 2 refused (bad input), 3 dirty (residue, or
+late deletion), 4 broken (Treacle or its environment failed).`,
+		Example: `  treacle doctor
+  treacle run builtin:etcd-slow-leader
+  treacle exec --dir data --delay 20ms -- make test`,
+		Version:       versionLine(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetVersionTemplate("treacle {{.Version}}\n")
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
