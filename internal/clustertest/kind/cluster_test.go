@@ -35,6 +35,7 @@ func TestAClusterFromCreationToPruning(t *testing.T) {
 	b.Expect(cluster.Borrowed()).To(BeFalse())
 	b.Expect(os.Stat(cluster.Kubeconfig())).To(HaveField("Mode()", os.FileMode(0o600)))
 
+	t.Run("restarting containerd", func(t *testing.T) { checkRuntimeRestart(t, cluster) })
 	t.Run("workloads", func(t *testing.T) { checkWorkloads(t, cluster) })
 	t.Run("commands", func(t *testing.T) { checkCommands(t, cluster) })
 	t.Run("borrowing", func(t *testing.T) { checkBorrowing(t, name) })
@@ -87,6 +88,21 @@ func checkWorkloads(t *testing.T, cluster *kindconfig.Cluster) {
 	soon(query("it's $ecret")...).Should(Equal("42"))
 	g.Expect(try(query("wrong")...)).Error().To(MatchError(ContainSubstring("password authentication failed")))
 	g.Expect(try("exec", "postgres", "--", "sh", "-c", "readlink /volume/data/pg_wal; stat -c %u /volume/data")).To(Equal("/volume/wal\n999"))
+}
+
+// Installing the node helper's hook restarts containerd, which must not cost a pod its sandbox.
+func checkRuntimeRestart(t *testing.T, cluster *kindconfig.Cluster) {
+	g := NewWithT(t)
+	nodes, err := cluster.Nodes(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	const script = `tasks() { ctr --namespace k8s.io tasks list --quiet; }; tasks; systemctl restart containerd; echo ==; tasks`
+	for _, node := range nodes {
+		out, err := node.Command(t.Context(), "sh", "-ec", script).Output()
+		g.Expect(err).NotTo(HaveOccurred())
+		before, after, _ := strings.Cut(string(out), "==")
+		g.Expect(strings.Fields(before)).NotTo(BeEmpty())
+		g.Expect(strings.Fields(after)).To(ContainElements(strings.Fields(before)), node.Name())
+	}
 }
 
 func checkCommands(t *testing.T, cluster *kindconfig.Cluster) {
