@@ -20,6 +20,8 @@ const (
 	shortest = 4
 	// shortestLine is the same for one line of a longer value, such as a key or a configuration file.
 	shortestLine = 16
+	// shortestStart is the same for the start of a value that was cut short, as assertions and log limits do.
+	shortestStart = 24
 )
 
 // Set is the secrets known so far. The zero value is empty, and it is safe for concurrent use.
@@ -29,7 +31,7 @@ type Set struct {
 }
 
 // Add hides each value from now on: as it is, in base64, escaped for a URL, JSON or Go, and line by line.
-// A value shorter than four bytes is not hidden.
+// A value shorter than four bytes is not hidden. One that was cut short is, if 24 bytes of it are left.
 func (s *Set) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -92,7 +94,7 @@ func (s *Set) find(text string) (hidden []bool) {
 	defer s.mu.RUnlock()
 	for form := range s.forms {
 		for from := 0; ; from++ {
-			at := strings.Index(text[from:], form)
+			at := strings.Index(text[from:], form[:min(len(form), shortestStart)])
 			if at < 0 {
 				break
 			}
@@ -100,7 +102,7 @@ func (s *Set) find(text string) (hidden []bool) {
 				hidden = make([]bool, len(text))
 			}
 			from += at
-			for i := range len(form) {
+			for i := 0; i < len(form) && from+i < len(text) && text[from+i] == form[i]; i++ {
 				hidden[from+i] = true
 			}
 		}

@@ -53,3 +53,18 @@ func TestRecordIsScrubbedAndItsOriginalIsNot(t *testing.T) {
 		t.Errorf("the record lost its identity or its meaning: %+v", clean)
 	}
 }
+
+func TestValueThatWasCutShortIsHidden(t *testing.T) {
+	const token = "0123456789abcdefghijklmnopqrstuvwxyz"
+	var secrets Set
+	secrets.Add(token)
+	for text, want := range map[string]string{
+		"got " + token[:30] + "...": "got [redacted]...",
+		"got " + token[:30]:         "got [redacted]",
+		"got 0123 bytes":            "got 0123 bytes",
+	} {
+		if got := secrets.Text(text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}
