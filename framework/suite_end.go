@@ -27,15 +27,21 @@ type history struct {
 	reported   map[string]bool
 	failed     bool
 	problems   []error
+	own        *recorder // the suite's record, once it has taken the problems
 }
 
 func newHistory() history { return history{fixtures: map[string]bool{}, reported: map[string]bool{}} }
 
-// Fail records a failure of the suite's own set-up, so that the reports show it.
+// Fail records a failure that belongs to no test, such as one of the suite's set-up, so that the reports
+// show it. After [Cluster.Close] it is only saved, for the next [report.Write].
 func (c *Cluster) Fail(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.past.problems = append(c.past.problems, err)
+	if own := c.past.own; own != nil {
+		own.fail(err)
+		_ = own.save() // Close has reported a directory that cannot be written
+	}
 }
 
 func (c *Cluster) ownRecord() *recorder { return newRecorder(c, suiteRecord, c.settings) }
@@ -116,6 +122,7 @@ func (c *Cluster) finish(ctx context.Context, own *recorder) (report.Run, error)
 	}
 	c.mu.Lock()
 	past := c.past
+	c.past.own = own
 	c.mu.Unlock()
 	for _, problem := range past.problems {
 		own.fail(problem)

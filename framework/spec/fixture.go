@@ -20,10 +20,9 @@ type Fixture struct {
 	suite *Suite
 	core  *framework.Fixture
 
-	noted   bool // the spec's failure is in the record
-	unclean bool // the spec has called Teardown, which found something
-	checked bool // a spec of an Ordered container has ended
-	judged  int  // how many of Treacle's problems the spec has been failed for
+	attempt attempt // whose record is open
+	checked bool    // that attempt, in an Ordered container, has ended
+	judged  int     // how many of Treacle's problems it has been failed for
 }
 
 // Framework returns the fixture whose methods return errors.
@@ -38,9 +37,7 @@ func (f *Fixture) Framework() *framework.Fixture {
 func (f *Fixture) must(err error) {
 	ginkgo.GinkgoHelper()
 	if err != nil {
-		f.noted = true
-		f.Framework().Fail(err)
-		ginkgo.Fail(string(framework.Verdict(err)) + ": " + err.Error())
+		f.suite.failures.raise(err)
 	}
 }
 
@@ -166,8 +163,8 @@ func (f *Fixture) Inject(ctx context.Context, target framework.Target, fault fau
 func (f *Fixture) Teardown(ctx context.Context) cleanup.Result {
 	ginkgo.GinkgoHelper()
 	core := f.Framework()
-	f.noteFailure()
+	f.noteFailures()
 	result := core.Teardown(ctx)
-	f.unclean = !result.Clean()
+	f.suite.failures.expect(result)
 	return result
 }

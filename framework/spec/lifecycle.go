@@ -19,7 +19,7 @@ import (
 // cleanups, and fails the spec unless it is clean. Call it before the container's BeforeEach nodes.
 func (s *Suite) Fixture(options ...framework.Option) *Fixture {
 	f := &Fixture{suite: s}
-	ginkgo.BeforeEach(func(ctx context.Context) { f.open(ctx, options) })
+	ginkgo.BeforeEach(func(ctx context.Context) { f.open(ctx, options) }, cleanupGrace)
 	return f
 }
 
@@ -28,77 +28,107 @@ func (s *Suite) Fixture(options ...framework.Option) *Fixture {
 // container's BeforeAll.
 func (s *Suite) OrderedFixture(options ...framework.Option) *Fixture {
 	f := &Fixture{suite: s}
-	ginkgo.BeforeAll(func(ctx context.Context) { f.open(ctx, options) })
+	ginkgo.BeforeAll(func(ctx context.Context) { f.open(ctx, options) }, cleanupGrace)
 	ginkgo.BeforeEach(func() {
 		core := f.Framework()
-		if f.checked {
-			f.checked, f.noted, f.judged = false, false, 0
-			f.must(core.Next(ginkgo.CurrentSpecReport().FullText(), s.rerun()...))
-		}
+		f.must(f.advance())
 		ginkgo.DeferCleanup(func(ctx context.Context) {
-			f.noteFailure()
+			f.noteFailures()
 			f.checked = true
 			f.judge(core.Check(ctx))
-		}, cleanupTime)
+		}, cleanupTime, cleanupGrace)
 	})
 	return f
 }
 
+// attempt is one run of one spec. Each has a record.
+type attempt struct {
+	start   int64 // of the spec
+	number  int
+	earlier int // additional failures that belong to the attempts before it
+}
+
+func currentAttempt() attempt {
+	spec := ginkgo.CurrentSpecReport()
+	return attempt{spec.StartTime.UnixNano(), spec.NumAttempts, len(spec.AdditionalFailures)}
+}
+
+// advance begins the running spec's record, if the open one is that of a spec that has ended.
+func (f *Fixture) advance() error {
+	now := currentAttempt()
+	if !f.checked || now.start == f.attempt.start && now.number == f.attempt.number {
+		return nil
+	}
+	f.attempt, f.checked, f.judged = now, false, 0
+	return f.core.Next(ginkgo.CurrentSpecReport().FullText(), f.suite.rerun()...)
+}
+
 func (s *Suite) rerun() []string {
 	spec := ginkgo.CurrentSpecReport()
-	focus := regexp.QuoteMeta(spec.FullText()) + "$"
+	focus := "^" + regexp.QuoteMeta(s.description+" "+spec.FullText()) + "$"
 	if spec.IsInOrderedContainer { // it may need the specs before it
-		focus = regexp.QuoteMeta(spec.ContainerHierarchyTexts[0])
+		focus = "^" + regexp.QuoteMeta(s.description+" "+spec.ContainerHierarchyTexts[0])
 	}
-	return gorun.Rerun(s.test, "-ginkgo.focus", focus, fmt.Sprint("-ginkgo.seed=", ginkgo.GinkgoRandomSeed()))
+	return gorun.Rerun(s.test, "-ginkgo.focus="+focus, fmt.Sprint("-ginkgo.seed=", ginkgo.GinkgoRandomSeed()))
 }
 
 func (f *Fixture) open(ctx context.Context, options []framework.Option) {
-	*f = Fixture{suite: f.suite}
+	f.attempt, f.checked, f.judged = currentAttempt(), false, 0
 	options = slices.Concat([]framework.Option{framework.Progress(ginkgo.GinkgoWriter), framework.Rerun(f.suite.rerun()...)}, options)
 	core, err := f.suite.Cluster().NewFixture(ctx, ginkgo.CurrentSpecReport().FullText(), options...)
 	if err != nil {
+		f.suite.failures.expectText(err.Error())
 		ginkgo.Fail(err.Error())
 	}
 	f.core = core
-	ginkgo.DeferCleanup(func(ctx context.Context) {
-		// A failure after an explicit, unclean teardown is the spec's assertion about that.
-		if !f.unclean {
-			f.noteFailure()
-		}
-		result := core.Teardown(ctx)
-		err := core.Close(ctx)
-		f.core = nil
-		if !f.unclean || !ginkgo.CurrentSpecReport().Failed() {
-			f.judge(result)
-			if err != nil && result.Clean() {
-				ginkgo.Fail(err.Error())
-			}
-		}
-	}, cleanupTime)
+	ginkgo.DeferCleanup(f.close, cleanupTime, cleanupGrace)
+}
+
+func (f *Fixture) close(ctx context.Context) {
+	core := f.core
+	// An outer BeforeEach can fail a spec before the fixture has heard of it.
+	if err := f.advance(); err != nil {
+		core.Fail(err)
+	}
+	f.noteFailures()
+	result := core.Teardown(ctx)
+	err := core.Close(ctx)
+	f.core = nil
+	f.judge(result)
+	if err != nil && result.Clean() {
+		f.fail(err.Error())
+	}
 }
 
 // judge fails the spec for a result that it has not been failed for yet.
 func (f *Fixture) judge(result cleanup.Result) {
-	if len(result.Problems) > f.judged {
-		f.judged, f.noted = len(result.Problems), true
-		ginkgo.Fail(result.String())
+	if len(result.Problems) <= f.judged {
+		return
+	}
+	f.judged = len(result.Problems)
+	text := result.String()
+	asserted := func(one types.AdditionalFailure) bool { return strings.Contains(one.Failure.Message, text) }
+	if !slices.ContainsFunc(failuresOf(ginkgo.CurrentSpecReport(), f.attempt.earlier), asserted) {
+		f.fail(text)
 	}
 }
 
-// noteFailure puts the spec's own failure in the record, unless it is there.
-func (f *Fixture) noteFailure() {
+// fail fails the spec for something that its record holds.
+func (f *Fixture) fail(text string) {
+	f.suite.failures.expectText(text)
+	if spec := ginkgo.CurrentSpecReport(); spec.State == types.SpecStateSkipped {
+		f.suite.unreported = append(f.suite.unreported, fmt.Sprintf("%q was skipped, but: %s", spec.FullText(), text))
+	}
+	ginkgo.Fail(text)
+}
+
+// noteFailures puts the spec's own failures in its record, which holds each only once.
+func (f *Fixture) noteFailures() {
 	spec := ginkgo.CurrentSpecReport()
-	if spec.State == types.SpecStateSkipped {
+	if spec.State == types.SpecStateSkipped && !f.checked {
 		f.core.Note("skipped: " + spec.Failure.Message)
 	}
-	if f.noted || !spec.Failed() {
-		return
+	for _, err := range f.suite.failures.take(failuresOf(spec, f.attempt.earlier)) {
+		f.core.Fail(err)
 	}
-	f.noted = true
-	err := fmt.Errorf("%s\nat %s", strings.TrimSpace(spec.Failure.Message+"\n"+spec.Failure.ForwardedPanic), spec.Failure.Location)
-	if !spec.State.Is(types.SpecStateInterrupted | types.SpecStateAborted) {
-		err = framework.Failure(err)
-	}
-	f.core.Fail(err)
 }

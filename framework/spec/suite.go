@@ -12,30 +12,40 @@ package spec
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/types"
 	"github.com/onsi/gomega"
 
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/gorun"
-	"github.com/treacle-test/treacle/internal/terminal"
+	"github.com/treacle-test/treacle/report"
 )
 
-// cleanupTime keeps Ginkgo from abandoning a teardown after an interrupt. Teardown has its own budgets.
-const cleanupTime = ginkgo.NodeTimeout(time.Hour)
+// These keep Ginkgo from abandoning a teardown, which has its own budgets: the first if an interrupt or a
+// timeout came before it, the second if one comes during it. A second Ctrl-C still does.
+const (
+	cleanupTime  = ginkgo.NodeTimeout(time.Hour)
+	cleanupGrace = ginkgo.GracePeriod(time.Hour)
+)
 
 // Suite is one cluster, shared by all the specs of a package and by all processes of `ginkgo -p`.
 type Suite struct {
 	provider framework.Provider
 	options  []framework.Option
 	setups   []func(context.Context, *framework.Cluster) error
-	test     string
-	cluster  *framework.Cluster
+
+	test, description string
+	cluster           *framework.Cluster
+	failures          failures
+	unreported        []string // what skipped specs left: Ginkgo does not let those fail
+	stopped           bool
+	run               report.Run // once stopped
 }
 
 // NewSuite describes a suite; nothing starts until it runs. The options are the defaults of its fixtures.
@@ -57,22 +67,37 @@ func (s *Suite) Setup(setup func(context.Context, *framework.Cluster) error) *Su
 	return s
 }
 
-// Run runs the package's specs, in place of Ginkgo's RunSpecs. It stops them in time for teardown and the
-// reports before the deadline of `go test`. A suite that has its own BeforeSuite calls [Suite.Start] instead.
+// Run runs the package's specs, in place of Ginkgo's RunSpecs. It registers Gomega's fail handler and the
+// suite's only BeforeSuite; a suite that has one of its own uses [Suite.RunSpecs].
 func (s *Suite) Run(t *testing.T) {
 	t.Helper()
-	s.test = t.Name()
 	gomega.RegisterFailHandler(ginkgo.Fail)
-	ginkgo.SynchronizedBeforeSuite(s.Start, s.Join)
-	config, reporter := ginkgo.GinkgoConfiguration()
-	if left, limited := gorun.Remaining(t); limited && (config.Timeout == 0 || left < config.Timeout) {
-		config.Timeout = left
+	ginkgo.SynchronizedBeforeSuite(s.Start, s.Join, cleanupGrace)
+	s.RunSpecs(t, t.Name())
+}
+
+// RunSpecs is Ginkgo's RunSpecs, for a suite whose own BeforeSuite calls [Suite.Start]. It stops the specs
+// in time for teardown and the reports before the deadline of `go test`.
+func (s *Suite) RunSpecs(t *testing.T, description string, args ...any) bool {
+	t.Helper()
+	s.test, s.description = t.Name(), description
+	config, _ := ginkgo.GinkgoConfiguration()
+	for _, arg := range args {
+		if given, ok := arg.(types.SuiteConfig); ok {
+			config = given
+		}
 	}
-	ginkgo.RunSpecs(t, t.Name(), config, reporter)
+	if at, limited := gorun.Cutoff(); limited && (config.Timeout <= 0 || time.Until(at) < config.Timeout) {
+		config.Timeout = max(time.Until(at), 1) // none would mean no limit
+		s.failures.outOfTime = gorun.OutOfTime()
+	}
+	ginkgo.ReportAfterEach(s.afterSpec)
+	ginkgo.ReportAfterSuite("Treacle", s.afterSuite)
+	return ginkgo.RunSpecs(t, description, append(slices.Clone(args), config)...)
 }
 
 // Start starts the cluster and runs the set-up. Call it from a BeforeSuite, or from the first function of a
-// SynchronizedBeforeSuite and pass its result to [Suite.Join] in the second. It arranges its own cleanup.
+// SynchronizedBeforeSuite and pass its result to [Suite.Join] in the second. It arranges for [Suite.Stop].
 func (s *Suite) Start(ctx context.Context) []byte {
 	ginkgo.GinkgoHelper()
 	s.open(ctx, s.provider)
@@ -95,23 +120,37 @@ func (s *Suite) Join(ctx context.Context, shared []byte) {
 
 func (s *Suite) open(ctx context.Context, provider framework.Provider) {
 	ginkgo.GinkgoHelper()
+	if s.test == "" {
+		ginkgo.Fail("call suite.RunSpecs in place of Ginkgo's RunSpecs, so that teardown runs before the deadline of go test")
+	}
+	gorun.SurviveClosedOutput()
 	// Ginkgo holds its writer's output back, and starting a cluster takes a while.
-	options := slices.Concat([]framework.Option{framework.Progress(os.Stdout), framework.Seed(ginkgo.GinkgoRandomSeed())}, s.options)
-	cluster, err := framework.Start(ctx, gorun.Package(), provider, options...)
+	options := []framework.Option{framework.Progress(os.Stdout), framework.Seed(ginkgo.GinkgoRandomSeed()), framework.Rerun(gorun.Rerun(s.test)...)}
+	cluster, err := framework.Start(ctx, gorun.Package(), provider, slices.Concat(options, s.options)...)
 	if err != nil {
 		ginkgo.Fail(err.Error())
 	}
 	s.cluster = cluster
-	ginkgo.DeferCleanup(func(ctx context.Context) {
-		run, err := cluster.Close(ctx)
-		if ginkgo.GinkgoParallelProcess() == 1 {
-			fmt.Println()
-			terminal.Summary(os.Stdout, run, cluster.Out())
-		}
-		if err != nil {
-			ginkgo.Fail(err.Error())
-		}
-	}, cleanupTime)
+	ginkgo.DeferCleanup(s.Stop, cleanupTime, cleanupGrace)
+}
+
+// Stop deletes what the suite deployed, takes the last look, lets go of the cluster and writes the reports.
+// It runs by itself after any AfterSuite. Call it sooner only if that deletes the cluster: first thing in an
+// AfterSuite, or in the second function of a SynchronizedAfterSuite. Later calls do nothing.
+func (s *Suite) Stop(ctx context.Context) {
+	ginkgo.GinkgoHelper()
+	if s.cluster == nil || s.stopped {
+		return
+	}
+	s.stopped = true
+	run, err := s.cluster.Close(ctx)
+	s.run = gorun.Own(run)
+	if err != nil {
+		s.unreported = append(s.unreported, err.Error())
+	}
+	if len(s.unreported) > 0 {
+		ginkgo.Fail(strings.Join(s.unreported, "\n"))
+	}
 }
 
 // Cluster is the running cluster. Use it inside specs, not while they are being declared.

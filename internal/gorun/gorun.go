@@ -2,25 +2,49 @@
 package gorun
 
 import (
+	"flag"
+	"fmt"
 	"os"
+	"os/signal"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strings"
-	"testing"
+	"syscall"
 	"time"
+
+	"github.com/treacle-test/treacle/report"
 )
 
-// Package is the import path of the package under test.
+const defaultTimeout = 10 * time.Minute
+
+var (
+	started = time.Now()
+	home, _ = os.Getwd() // before a test can change it
+)
+
+// Package is the import path of the package under test, or its directory if `go test` was given files.
 func Package() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Path != "" {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Path != "" && info.Path != "command-line-arguments.test" {
 		return strings.TrimSuffix(info.Path, ".test")
 	}
-	return os.Args[0]
+	return home
 }
 
-// Rerun is the command that runs one test or subtest again. With no name, it runs the package.
+// Rerun is the command that runs one test or subtest again, with this run's build tags and timeout.
+// With no name, it runs the package.
 func Rerun(test string, flags ...string) []string {
 	words := []string{"go", "test", Package(), "-count=1"}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "-tags" {
+				words = append(words, "-tags="+setting.Value)
+			}
+		}
+	}
+	if limit := timeout(); limit != defaultTimeout {
+		words = append(words, "-timeout="+limit.String())
+	}
 	if test != "" {
 		levels := strings.Split(test, "/")
 		for i, level := range levels {
@@ -31,10 +55,35 @@ func Rerun(test string, flags ...string) []string {
 	return append(words, flags...)
 }
 
-// Remaining is how long tests may run. At its own deadline `go test` exits with no cleanup, so the last
-// quarter of the time, or 5 minutes if that is less, is kept for teardown and the reports.
-func Remaining(t *testing.T) (time.Duration, bool) {
-	deadline, limited := t.Deadline()
-	left := time.Until(deadline)
-	return left - min(left/4, 5*time.Minute), limited
+func timeout() time.Duration {
+	return flag.Lookup("test.timeout").Value.(flag.Getter).Get().(time.Duration)
+}
+
+// Cutoff is when tests must stop, because at its own deadline `go test` exits with no cleanup.
+// The flags must have been parsed.
+func Cutoff() (at time.Time, limited bool) {
+	limit := timeout()
+	return started.Add(limit - reserve(limit)), limit > 0
+}
+
+// reserve is the part of a timeout that is kept for teardown and the reports.
+func reserve(limit time.Duration) time.Duration {
+	return min(max(limit/4, time.Minute), 5*time.Minute, limit/2)
+}
+
+// OutOfTime says why the tests were stopped at the [Cutoff].
+func OutOfTime() error {
+	limit := timeout()
+	return fmt.Errorf("the run is out of time: go test allows %s, and the last %s are kept for teardown and the reports; raise -timeout", limit, reserve(limit))
+}
+
+// SurviveClosedOutput keeps the process alive when the reader of its output has gone. The Ctrl-C that
+// starts a teardown also ends a `tee` that the output is piped to.
+func SurviveClosedOutput() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
+// Own is this package's part of a run. Other packages may write to the same directory meanwhile.
+func Own(run report.Run) report.Run {
+	run.Tests = slices.DeleteFunc(slices.Clone(run.Tests), func(t report.Test) bool { return t.Suite != Package() })
+	run.Took = time.Since(started)
+	return run
 }
