@@ -101,6 +101,9 @@ func (c *Cluster) prepare(ctx context.Context) (err error) {
 		info := n.Status.NodeInfo
 		c.versions["kubernetes"], c.versions["kernel"], c.versions["runtime"] = info.KubeletVersion, info.KernelVersion, info.ContainerRuntimeVersion
 	}
+	if c.settings.attach {
+		c.site.wrapped = nil
+	}
 	if len(c.site.wrapped) > 0 {
 		fmt.Fprintln(c.settings.progress, "installing the node helper")
 	}

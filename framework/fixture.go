@@ -102,7 +102,7 @@ func (f *Fixture) setUp(ctx context.Context) error {
 	if err := f.record.saveUnfinished(); err != nil {
 		return err
 	}
-	err := parallel.Each(f.cluster.site.wrapped, func(name string) error {
+	err := parallel.Each(f.wrappedNodes(), func(name string) error {
 		_, err := f.helper(ctx, name)
 		return err
 	})
@@ -112,7 +112,10 @@ func (f *Fixture) setUp(ctx context.Context) error {
 	if err := f.makeNamespace(ctx); err != nil {
 		return err
 	}
-	return f.adopt(ctx, f.settings.adopt)
+	if err := f.adopt(ctx, f.settings.adopt); err != nil {
+		return err
+	}
+	return f.visitNamespaces(ctx)
 }
 
 // Namespace is the fixture's own namespace, where objects that name none go. Manifests can refer to it as

@@ -31,7 +31,7 @@ func (f *Fixture) Inject(ctx context.Context, target Target, fault faults.Fault)
 	if target.fixture != f {
 		return nil, verdict.Refuse("%s belongs to another fixture, or to the suite, whose volumes are not wrapped", target)
 	}
-	in := &Injection{fixture: f, target: target, fault: fault, pins: map[string]pin{}, start: time.Now()}
+	in := &Injection{fixture: f, target: target, fault: fault, pins: map[string]pin{}, attached: map[string]bool{}, start: time.Now()}
 	// Listed first, so that a future target misses no container that starts meanwhile.
 	f.mu.Lock()
 	f.injected++
@@ -41,7 +41,9 @@ func (f *Fixture) Inject(ctx context.Context, target Target, fault faults.Fault)
 	f.mu.Unlock()
 
 	pins, err := f.findPins(ctx, target, fault.Path)
-	if err == nil {
+	if err == nil && f.attaches() {
+		err = in.attachAndAdd(ctx, pins)
+	} else if err == nil {
 		err = in.add(ctx, pins)
 	}
 	if err != nil {
@@ -116,13 +118,16 @@ func (f *Fixture) pinClaim(ctx context.Context, t Target, pattern string) ([]pin
 
 // requireWrapped refuses a pod whose running containers use the real volume.
 func (f *Fixture) requireWrapped(pod *corev1.Pod) error {
+	if f.attaches() {
+		return nil
+	}
 	running := kube.Running(pod)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, c := range kube.Containers(pod) {
 		_, wrapped := f.pods.wrapped[running[c.Name]]
 		if running[c.Name] != "" && !wrapped && len(f.settings.wrappedMounts(pod, c)) > 0 {
-			return verdict.Refuse("container %s of pod %s started before this test, so its volumes are not wrapped; restart the pod first", c.Name, pod.Name)
+			return verdict.Refuse("container %s of pod %s started before this test, so its volumes are not wrapped; restart the pod first, or use framework.Attach", c.Name, pod.Name)
 		}
 	}
 	return nil

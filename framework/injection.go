@@ -35,8 +35,9 @@ type Injection struct {
 
 	mu        sync.Mutex
 	fault     faults.Fault
-	pins      map[string]pin // by the volume's key
-	passed    error          // why a future target last passed over a pod
+	pins      map[string]pin  // by the volume's key
+	attached  map[string]bool // by container ID
+	passed    error           // why a future target last passed over a pod
 	released  bool
 	end       time.Time // when its removal was first asked for
 	removed   bool      // every helper has confirmed it
@@ -93,11 +94,7 @@ func (in *Injection) add(ctx context.Context, pins []pin) error {
 func (in *Injection) put(ctx context.Context, fault faults.Fault, pins []pin) error {
 	err := parallel.Each(in.fixture.runningHelpers(), func(helper *node.Helper) error {
 		for _, p := range pins {
-			seed := fnv.New64a()
-			fmt.Fprint(seed, in.fixture.settings.seed, in.id, p.volume.name)
-			rule := protocol.Rule{ID: in.id, Volume: p.volume.key, Fault: fault, Seed: int64(seed.Sum64())}
-			rule.Fault.Path = p.path
-			if err := node.Do(ctx, helper, "Put", rule); err != nil {
+			if err := node.Do(ctx, helper, "Put", in.rule(fault, p)); err != nil {
 				return err
 			}
 		}
@@ -112,6 +109,13 @@ func (in *Injection) put(ctx context.Context, fault faults.Fault, pins []pin) er
 		in.pins[p.volume.key] = p
 	}
 	return nil
+}
+
+func (in *Injection) rule(fault faults.Fault, p pin) protocol.Rule {
+	seed := fnv.New64a()
+	fmt.Fprint(seed, in.fixture.settings.seed, in.id, p.volume.name)
+	fault.Path = p.path
+	return protocol.Rule{ID: in.id, Volume: p.volume.key, Fault: fault, Seed: int64(seed.Sum64())}
 }
 
 // Update changes the fault while it runs, on the same volumes. Its counts go on.
@@ -178,7 +182,17 @@ func (in *Injection) Release(ctx context.Context) error {
 
 // Remove ends the fault and wakes every call that it delays. It can be repeated, and its counts can
 // still be read. Teardown removes whatever is left.
+//
+// With [Attach], the last fault on a volume also takes the mount away. The error is dirty for as long as
+// the workload keeps a file that cannot be moved off it.
 func (in *Injection) Remove(ctx context.Context) error {
+	if err := in.clear(ctx); err != nil {
+		return err
+	}
+	return in.detach(ctx)
+}
+
+func (in *Injection) clear(ctx context.Context) error {
 	in.mu.Lock()
 	if in.end.IsZero() {
 		in.end = time.Now()
@@ -290,7 +304,7 @@ func (in *Injection) whyNoHits(stats []VolumeStats) string {
 func (in *Injection) conclude(ctx context.Context) error {
 	err := in.Remove(ctx)
 	in.mu.Lock()
-	fault, stats, abandoned := in.fault, in.final, in.abandoned
+	fault, stats, abandoned, removed := in.fault, in.final, in.abandoned, in.removed
 	entry := report.Fault{Name: in.name, Spec: fault.String(), Target: in.target.String(), MayMiss: fault.MayMiss, Start: in.start, End: in.end}
 	in.mu.Unlock()
 	if abandoned {
@@ -311,7 +325,7 @@ func (in *Injection) conclude(ctx context.Context) error {
 		t.Faults = append(t.Faults, entry)
 		slices.SortFunc(t.Faults, func(a, b report.Fault) int { return a.Start.Compare(b.Start) })
 	})
-	if err == nil && total(stats).Hits == 0 && !fault.MayMiss {
+	if removed && total(stats).Hits == 0 && !fault.MayMiss {
 		record.problem(Failure(errors.New(fmt.Sprintf("%s hit nothing: %s, on %s", in.name, fault, in.target) + in.whyNoHits(stats))))
 	}
 	return err

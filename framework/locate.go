@@ -26,6 +26,7 @@ var errNoVolume = errors.New("no volume for the fault")
 type pin struct {
 	volume volume
 	path   string      // the fault's, from the volume's root
+	dir    string      // the directory that the target named, from the volume's root
 	pod    *corev1.Pod // through which it was found; nil for a claim that was named
 }
 
@@ -53,7 +54,7 @@ func (f *Fixture) locator(ctx context.Context, t Target, pod *corev1.Pod, volume
 			point := mountPoint{container: c.Name, dir: path.Join("/", m.MountPath), volume: m.Name, subPath: m.SubPath}
 			if m.SubPathExpr != "" {
 				sub, known := f.pods.subPaths[string(pod.UID)+c.Name+point.dir]
-				point.subPath, point.pending = sub, !known
+				point.subPath, point.pending = sub, !known && !f.attaches()
 			}
 			if t.container == "" || t.container == c.Name {
 				l.mounts = append(l.mounts, point)
@@ -165,7 +166,9 @@ func (l locator) holding(dir, pattern string) ([]pin, error) {
 		if !reaches {
 			return nil, verdict.Refuse("the fault's path %s is not below the target's, %s", pattern, dir)
 		}
-		return []pin{l.pin(inner, fault.Path)}, nil
+		found := l.pin(inner, fault.Path)
+		found.dir = path.Join(inner.subPath, rest)
+		return []pin{found}, nil
 	}
 	return nil, nil
 }

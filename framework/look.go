@@ -27,7 +27,7 @@ func (f *Fixture) requests(ctx context.Context, live bool) (map[string]scan.Requ
 		add(helper.Name(), nil)
 	}
 	for _, pod := range pods {
-		if pod.Spec.NodeName != "" {
+		if pod.Spec.NodeName != "" && !f.visits(pod.Namespace) {
 			add(pod.Spec.NodeName, []string{string(pod.UID)})
 		}
 	}

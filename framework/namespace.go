@@ -201,7 +201,7 @@ func (f *Fixture) take(ctx context.Context, name string) (string, error) {
 // enter starts to wrap and follow the pods of a namespace.
 func (f *Fixture) enter(ctx context.Context, name string) error {
 	if !f.shared {
-		err := parallel.Each(f.cluster.site.wrapped, func(n string) error {
+		err := parallel.Each(f.wrappedNodes(), func(n string) error {
 			helper, err := f.helper(ctx, n)
 			if err != nil {
 				return err

@@ -22,20 +22,21 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	suite     string
-	out       string
-	progress  io.Writer
-	seed      int64
-	rerun     []string
-	ready     time.Duration
-	budgets   cleanup.Budgets
-	ignore    []cleanup.Rule
-	cache     faults.Cache
-	adopt     []string
-	skip      []string
-	emptyDirs []string
-	hostPaths []string
-	locate    func(*corev1.PersistentVolume) (node, dir string)
+	suite        string
+	out          string
+	progress     io.Writer
+	seed         int64
+	rerun        []string
+	ready        time.Duration
+	budgets      cleanup.Budgets
+	ignore       []cleanup.Rule
+	cache        faults.Cache
+	attach       bool
+	adopt, visit []string
+	skip         []string
+	emptyDirs    []string
+	hostPaths    []string
+	locate       func(*corev1.PersistentVolume) (node, dir string)
 }
 
 func defaults() settings {
@@ -53,6 +54,9 @@ func (s settings) with(options []Option) (settings, error) {
 		errs = append(errs, fmt.Errorf("a budget of %s is too short; write it with its unit, such as 30*time.Second", least))
 	}
 	s.budgets = b
+	if s.attach && s.cache == faults.Page {
+		errs = append(errs, errors.New("attaching needs the direct cache mode, since the workload keeps some real files; leave Cache unset"))
+	}
 	for _, rule := range s.ignore {
 		errs = append(errs, rule.Validate())
 	}

@@ -60,9 +60,9 @@ func (f *Fixture) followPods(ctx context.Context, namespace string) error {
 // base spec runs no hook.
 func (f *Fixture) sawPod(pod *corev1.Pod) {
 	var restarted, unwrapped []string
-	wrapping := !f.shared && len(f.cluster.site.wrapped) > 0 && slices.Contains(f.owned(), pod.Namespace)
+	wrapping := !f.shared && !f.attaches() && slices.Contains(f.owned(), pod.Namespace)
 	f.mu.Lock()
-	if name := pod.Spec.NodeName; name != "" && f.pods.nodes[string(pod.UID)] == "" {
+	if name := pod.Spec.NodeName; name != "" && f.pods.nodes[string(pod.UID)] == "" && !f.visits(pod.Namespace) {
 		f.pods.nodes[string(pod.UID)] = name
 		// Pulling the helper's image must not use up teardown's budget. Whoever needs the node sees a failure.
 		f.work.Go(func() { _, _ = f.cluster.host(f.life, name) })
@@ -88,6 +88,7 @@ func (f *Fixture) sawPod(pod *corev1.Pod) {
 	for _, name := range restarted {
 		f.event(report.EventRestart, "container %s of pod %s started again", name, pod.Name)
 	}
+	f.attachLate(pod)
 	for _, name := range unwrapped {
 		f.halt(fmt.Errorf("container %s of pod %s started without being wrapped, so no fault can reach it; does its runtime class use containerd's base spec?", name, pod.Name))
 	}

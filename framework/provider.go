@@ -58,11 +58,12 @@ func kindSite(ctx context.Context, cluster *kindconfig.Cluster) (*site, error) {
 	for _, n := range nodes {
 		s.wrapped = append(s.wrapped, n.Name())
 	}
+	names := s.wrapped
 	s.host = func(ctx context.Context, name string) (*node.Host, error) {
-		if i := slices.Index(s.wrapped, name); i >= 0 {
-			return node.Install(ctx, nodes[i], true)
+		if i := slices.Index(names, name); i >= 0 {
+			return node.Install(ctx, nodes[i], len(s.wrapped) > 0)
 		}
-		return nil, noSuch("node", name, s.wrapped)
+		return nil, noSuch("node", name, names)
 	}
 	return s, nil
 }

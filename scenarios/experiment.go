@@ -3,15 +3,14 @@ package scenarios
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/experiment"
+	"github.com/treacle-test/treacle/internal/experiment/aim"
 	"github.com/treacle-test/treacle/internal/selection"
 	"github.com/treacle-test/treacle/internal/selection/live"
 )
@@ -67,7 +66,7 @@ func (e experimentRun) leaf(ctx context.Context, s experiment.Step, key string) 
 		}
 		fault := s.Inject.Fault
 		fault.Name += e.suffix
-		for _, target := range e.targets(s, pods) {
+		for _, target := range aim.Targets(e.f, s, pods) {
 			injection, err := e.f.Inject(ctx, target, fault)
 			if err != nil {
 				return err
@@ -119,42 +118,4 @@ func (e experimentRun) draw(ctx context.Context, s selection.Selector, key strin
 		pods[i] = &found[i]
 	}
 	return selection.Draw(s.Pick, pods, e.random(key)), err
-}
-
-// targets has one for each volume: containers that share a volume must not get the fault twice.
-func (e experimentRun) targets(s experiment.Step, pods []*corev1.Pod) (targets []framework.Target) {
-	in, all := s.Inject, e.f.Pods(pods...)
-	if in.VolumePath == "" {
-		return []framework.Target{all.AllVolumes()}
-	}
-	containers, seen := in.Containers, map[string]bool{}
-	if len(containers) == 0 {
-		containers = []string{""}
-	}
-	for _, container := range containers {
-		m := mountHolding(pods[0], container, in.VolumePath)
-		if m.Name != "" && m.MountPath != in.VolumePath {
-			e.f.Warn(fmt.Sprintf("%v: Chaos Mesh needs a mount point as volumePath, and %s is a directory inside %s", s.Position, in.VolumePath, m.MountPath))
-		}
-		if volume := m.Name + "/" + m.SubPath; m.Name == "" || !seen[volume] {
-			seen[volume], targets = true, append(targets, all.Container(container).Path(in.VolumePath))
-		}
-	}
-	return targets
-}
-
-// mountHolding is the container's innermost mount at or above dir. The container "" is the pod's first.
-func mountHolding(pod *corev1.Pod, container, dir string) (holder corev1.VolumeMount) {
-	for i, c := range pod.Spec.Containers {
-		if c.Name != container && (container != "" || i > 0) {
-			continue
-		}
-		for _, m := range c.VolumeMounts {
-			m.MountPath = path.Join("/", m.MountPath)
-			if strings.HasPrefix(dir+"/", m.MountPath+"/") && len(m.MountPath) > len(holder.MountPath) {
-				holder = m
-			}
-		}
-	}
-	return holder
 }

@@ -24,6 +24,7 @@ const OptInVariable = "TREACLE_ATTACH_ARM64"
 // Options adjusts [Start].
 type Options struct {
 	Owner    string // the run's id, by which a scan knows the mount and the keeper
+	SubPath  string // where the directory lies on the volume from which the rules' paths start
 	Journals string // the directory for the journal
 	Unproven bool   // attach even where the register code has never been run
 }

@@ -130,18 +130,21 @@ func (a *Attachment) serve(o Options) (tree *os.File, err error) {
 			err = refuse("run as root, outside any sandbox", "making a mount namespace takes CAP_SYS_ADMIN (%v)", err)
 			return
 		}
-		tree, err = a.mountAt(o.Journals, "treacle:"+o.Owner)
+		tree, err = a.mount(o)
 	}()
 	<-done
 	return tree, err
 }
 
-func (a *Attachment) mountAt(stage, source string) (*os.File, error) {
+func (a *Attachment) mount(o Options) (*os.File, error) {
+	stage := o.Journals // any directory would do
 	fd, err := unix.FcntlInt(a.real.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("dup", err)
 	}
-	a.server, err = faultfs.Mount(stage, os.NewFile(uintptr(fd), a.dir), faultfs.Options{Rules: a.rules, Cache: faults.Direct, Shared: true, Source: source})
+	a.server, err = faultfs.Mount(stage, os.NewFile(uintptr(fd), a.dir), faultfs.Options{
+		Rules: a.rules, Cache: faults.Direct, Shared: true, Source: "treacle:" + o.Owner, SubPath: o.SubPath,
+	})
 	if err != nil {
 		return nil, refuse("", "%v (attaching needs the direct cache mode)", err)
 	}

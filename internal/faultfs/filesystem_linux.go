@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -46,7 +47,7 @@ func newFilesystem(root *os.File, o Options) (*filesystem, error) {
 		o.Rules = rules.NewSet()
 	}
 	fs := &filesystem{RawFileSystem: fuse.NewDefaultRawFileSystem(), rules: o.Rules, cache: faults.Page, shared: o.Shared, self: self, nodes: nodes}
-	fs.space.nodes = nodes
+	fs.space.nodes, nodes.subPath = nodes, strings.Trim(path.Clean("/"+o.SubPath), "/")
 	return fs, nil
 }
 

@@ -50,6 +50,8 @@ type node struct {
 
 // nodeTable maps the kernel's ids to real inodes.
 type nodeTable struct {
+	subPath string // the root's place on the volume
+
 	root  *node
 	born  time.Time
 	moves atomic.Uint64
@@ -181,6 +183,9 @@ func (t *nodeTable) path(n *node) string {
 		names, n = append(names, last.name), last.parent
 	}
 	t.mu.Unlock()
+	if t.subPath != "" {
+		names = append(names, t.subPath)
+	}
 	if len(names) == 0 {
 		return "."
 	}

@@ -31,6 +31,8 @@ type Options struct {
 	// Shared says that others use the real directory too. The kernel then caches no name or
 	// attribute, where it otherwise keeps them for a second.
 	Shared bool
+	// SubPath is where root lies on the volume from which the rules' paths start.
+	SubPath string
 }
 
 // Server serves one mounted volume.

@@ -25,6 +25,8 @@ type Server struct {
 	starts  chan protocol.Start
 	ended   chan struct{} // closed with the lease
 
+	attachments attachments
+
 	mu      sync.Mutex
 	socket  net.Listener
 	marked  []string
@@ -39,6 +41,7 @@ func Serve(owner string, cache faults.Cache, lease io.Reader, out io.Writer) err
 	s := &Server{
 		owner: owner, volumes: volumes, waiting: map[string]*waiter{},
 		starts: make(chan protocol.Start), ended: make(chan struct{}),
+		attachments: attachments{faults: map[string][]string{}, broken: make(chan error, 1)},
 	}
 	server := rpc.NewServer()
 	if err := server.RegisterName(protocol.Service, s); err != nil {
@@ -57,6 +60,7 @@ func Serve(owner string, cache faults.Cache, lease io.Reader, out io.Writer) err
 	s.stopListening()
 	s.mu.Unlock()
 	volumes.clear()
+	s.attachments.end()
 	volumes.serving.Wait()
 	return nil
 }
@@ -111,6 +115,8 @@ func (s *Server) stopListening() {
 
 // Put installs a fault on a volume, mounted or not, or changes it.
 func (s *Server) Put(rule protocol.Rule, _ *protocol.None) error {
+	s.attachments.mu.Lock()
+	defer s.attachments.mu.Unlock()
 	if err := s.volumes.put(rule); err != nil {
 		return fmt.Errorf("fault %s: %w", rule.ID, err)
 	}

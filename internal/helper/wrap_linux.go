@@ -26,11 +26,13 @@ type waiter struct {
 	done     chan error
 }
 
-// Next returns the next container that waits to start.
+// Next returns the next container that waits to start. It fails when an attachment breaks.
 func (s *Server) Next(_ protocol.None, start *protocol.Start) error {
 	select {
 	case *start = <-s.starts:
 		return nil
+	case err := <-s.attachments.broken:
+		return err
 	case <-s.ended:
 		return errLeaseEnded
 	}

@@ -62,7 +62,8 @@ func (l Local) run(ctx context.Context, out io.Writer, o *Outcome) {
 	o.Problems = append(o.Problems, last.Problems...)
 	o.Add(report.Broken, err)
 	if o.Verdict() != report.Refused && err == nil {
-		o.Judge(out, last.Counts)
+		Summarise(out, last.Counts)
+		o.requireHits(last.Counts)
 	}
 	s.in.Close()
 	if !last.Lingers {
@@ -159,5 +160,14 @@ func (s *server) audit(ctx context.Context, o *Outcome, died bool) {
 			o.Add(report.Dirty, fmt.Errorf("%s %s%s is left: %s", t.Kind, t.Name, t.Path, t.Detail))
 		}
 		return
+	}
+}
+
+// requireHits fails a fault that never fired.
+func (o *Outcome) requireHits(counts []Count) {
+	for _, c := range counts {
+		if c.Stats.Hits == 0 && !c.Fault.MayMiss {
+			o.Add(report.Failed, errors.New("the fault hit nothing: "+c.Stats.WhyNoHits()))
+		}
 	}
 }

@@ -4,7 +4,6 @@ package inject
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -30,17 +29,14 @@ func (o *Outcome) Add(v report.Verdict, err error) {
 	}
 }
 
-// Judge prints each fault's final counts, and fails one that never fired.
-func (o *Outcome) Judge(out io.Writer, counts []Count) {
+// Summarise prints each fault's final counts.
+func Summarise(out io.Writer, counts []Count) {
 	for _, c := range counts {
 		fmt.Fprintf(out, "%s: %d hits of %d matching calls", c.Fault, c.Stats.Hits, c.Stats.Matched)
 		if d := c.Stats.Delay; d.Max > 0 {
 			fmt.Fprintf(out, ", delayed by %s (median), at most %s", d.P50.Round(10*time.Microsecond), d.Max.Round(10*time.Microsecond))
 		}
 		fmt.Fprintln(out)
-		if c.Stats.Hits == 0 && !c.Fault.MayMiss {
-			o.Add(report.Failed, errors.New("the fault hit nothing: "+c.Stats.WhyNoHits()))
-		}
 	}
 }
 
