@@ -1,28 +1,14 @@
 package framework
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"path"
 	"slices"
-	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/treacle-test/treacle/internal/attach"
-	"github.com/treacle-test/treacle/internal/kube"
-	"github.com/treacle-test/treacle/internal/node"
-	"github.com/treacle-test/treacle/internal/parallel"
-	"github.com/treacle-test/treacle/internal/protocol"
 	"github.com/treacle-test/treacle/internal/scan"
 	"github.com/treacle-test/treacle/internal/verdict"
-	"github.com/treacle-test/treacle/report"
 )
 
 // Attach has the fixture wrap nothing. Each fault is attached to containers that are already running,
@@ -67,148 +53,6 @@ func (f *Fixture) visitNamespaces(ctx context.Context) error {
 	return nil
 }
 
-// attachAndAdd attaches first, so that the fault's clock starts when it can hit.
-func (in *Injection) attachAndAdd(ctx context.Context, pins []pin) error {
-	f := in.fixture
-	pods, err := in.target.Pods(ctx)
-	if err == nil {
-		err = parallel.First(parallel.Each(pods, func(pod *corev1.Pod) error { return in.attach(ctx, pod, pins, false) }))
-	}
-	if err == nil {
-		err = in.add(ctx, pins)
-	}
-	if err != nil {
-		return err
-	}
-	pods, err = in.target.Pods(ctx) // the watch passed over what restarted meanwhile
-	for _, pod := range pods {
-		f.attachLate(pod)
-	}
-	return err
-}
-
-// attachLate follows each fault's volumes into a container that has started since it was injected.
-func (f *Fixture) attachLate(pod *corev1.Pod) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.attaches() || f.ending || len(f.injections) == 0 || len(kube.Running(pod)) == 0 || pod.DeletionTimestamp != nil {
-		return
-	}
-	injections := slices.Clone(f.injections)
-	f.work.Go(func() {
-		ctx, cancel := kube.Within(f.life, f.settings.ready)
-		defer cancel()
-		err := parallel.Each(injections, func(in *Injection) error { return in.follow(ctx, pod) })
-		if kube.IgnoreGone(err) != nil && f.life.Err() == nil {
-			f.abort(verdict.Recast(report.Broken, fmt.Errorf("a fault could not follow into pod %s: %w", pod.Name, err)))
-		}
-	})
-}
-
-func (in *Injection) follow(ctx context.Context, pod *corev1.Pod) error {
-	f, matches := in.fixture, in.target.matches(pod)
-	// A pod that already shared the claim and was not chosen is left alone.
-	if !in.active() || !matches && pod.CreationTimestamp.Add(time.Second).Before(in.start) {
-		return nil
-	}
-	if in.target.future && matches {
-		volumes, err := f.volumesOf(ctx, pod)
-		if err == nil {
-			err = f.pinFuture(ctx, pod, volumes)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	in.mu.Lock()
-	pins := slices.Collect(maps.Values(in.pins))
-	in.mu.Unlock()
-	return in.attach(ctx, pod, pins, true)
-}
-
-// attach attaches the pinned volumes in every running container of a pod that mounts one.
-func (in *Injection) attach(ctx context.Context, pod *corev1.Pod, pins []pin, late bool) error {
-	f, running := in.fixture, kube.Running(pod)
-	in.mu.Lock()
-	maps.DeleteFunc(running, func(_, id string) bool { return in.attached[id] })
-	in.mu.Unlock()
-	if len(pins) == 0 || len(running) == 0 {
-		return nil
-	}
-	volumes, err := f.volumesOf(ctx, pod)
-	if err != nil {
-		return err
-	}
-	for _, c := range kube.Containers(pod) {
-		for _, m := range f.settings.wrappedMounts(pod, c) {
-			i := slices.IndexFunc(pins, func(p pin) bool { return p.volume.key == volumes[m.Name].key })
-			if i < 0 || running[c.Name] == "" {
-				continue
-			}
-			request := protocol.Attach{
-				ContainerID: running[c.Name], Label: fmt.Sprintf("container %s of pod %s", c.Name, pod.Name),
-				Places: attachPoints(m, pins[i]), Late: late, Unproven: os.Getenv(attach.OptInVariable) != "",
-			}
-			attached, err := in.request(ctx, pod, pins[i], request)
-			if err == nil {
-				err = in.report(pod, c.Name, request, attached)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, id := range running {
-		in.attached[id] = true
-	}
-	return nil
-}
-
-// attachPoints prefers the whole mount, since a rename across a mount's edge fails. A narrower directory
-// avoids a socket or another mount.
-func attachPoints(m corev1.VolumeMount, p pin) []protocol.Place {
-	whole := protocol.Place{Dir: path.Join("/", m.MountPath), SubPath: m.SubPath}
-	if rest, inside := beneath(path.Join("/", p.dir), path.Join("/", m.SubPath)); inside && rest != "" {
-		return []protocol.Place{whole, {Dir: path.Join(whole.Dir, rest), SubPath: p.dir}}
-	}
-	return []protocol.Place{whole}
-}
-
-func (in *Injection) request(ctx context.Context, pod *corev1.Pod, p pin, request protocol.Attach) (none protocol.Attached, err error) {
-	f := in.fixture
-	helper, err := f.helper(ctx, pod.Spec.NodeName)
-	if err == nil {
-		err = f.noteVisited(ctx, pod)
-	}
-	if err != nil {
-		return none, err
-	}
-	if request.Late { // it carries the fault, which must not cross an update
-		in.changing.Lock()
-		defer in.changing.Unlock()
-	}
-	in.mu.Lock()
-	fault, released := in.fault, in.released
-	p = cmp.Or(in.pins[p.volume.key], p)
-	in.mu.Unlock()
-	if fault.For > 0 && request.Late {
-		if fault.For -= time.Since(in.start); fault.For <= fault.Lasting {
-			return none, nil
-		}
-	}
-	if !in.active() { // a helper that started after the removal has not heard of it
-		return none, nil
-	}
-	request.Rule = in.rule(fault, p)
-	attached, err := node.Call[protocol.Attached](ctx, helper, "Attach", request)
-	if err == nil && released {
-		err = node.Do(ctx, helper, "Release", in.id)
-	}
-	return attached, err
-}
-
 // noteVisited makes teardown look into a pod that is someone else's, and forgives what is there already.
 func (f *Fixture) noteVisited(ctx context.Context, pod *corev1.Pod) error {
 	uid := string(pod.UID)
@@ -225,69 +69,6 @@ func (f *Fixture) noteVisited(ctx context.Context, pod *corev1.Pod) error {
 	})
 }
 
-// report puts an attachment, with all that it missed, into the timeline.
-func (in *Injection) report(pod *corev1.Pod, container string, request protocol.Attach, attached protocol.Attached) error {
-	f, label := in.fixture, request.Label
-	if attached.Dir == "" && len(attached.Refusals) > 0 {
-		refusal := label + ": " + strings.Join(slices.Compact(attached.Refusals), "\n  and ")
-		if chosen := in.target.container; chosen == "" || chosen == container {
-			return verdict.Refuse("%s", refusal)
-		}
-		f.event(report.EventWarning, "not covered: %s", refusal)
-	}
-	if attached.Dir == "" {
-		return nil
-	}
-	f.event(report.EventStep, "attached %s of %s", attached.Dir, label)
-	if len(attached.Refusals) > 0 {
-		f.event(report.EventWarning, "%s: a rename into or out of %s fails with EXDEV while it is attached; the whole volume was refused: %s", label, attached.Dir, attached.Refusals[0])
-	}
-	if len(attached.Uncovered) > 0 {
-		f.event(report.EventWarning, "not covered in %s of %s:\n  %s", attached.Dir, label, strings.Join(attached.Uncovered, "\n  "))
-	}
-	for _, status := range kube.Statuses(pod) {
-		if request.Late && status.Name == container && status.State.Running != nil {
-			gap := max(0, time.Since(status.State.Running.StartedAt.Time)) // which the kubelet rounds down to a second
-			f.event(report.EventWarning, "gap: %s ran without %s for up to %s after it started", label, in.name, gap.Round(100*time.Millisecond))
-		}
-	}
-	return nil
-}
-
-// detach takes away the mounts that only this fault needed. One that is draining is dirty.
-func (in *Injection) detach(ctx context.Context) error {
-	f := in.fixture
-	if !f.attaches() {
-		return nil
-	}
-	helpers := f.runningHelpers()
-	draining, err := parallel.Map(helpers, func(h *node.Helper) ([]protocol.Draining, error) {
-		return node.Call[[]protocol.Draining](ctx, h, "Detach", in.id)
-	})
-	if err != nil {
-		return fmt.Errorf("removing %s: %w", in.name, err)
-	}
-	for _, d := range slices.Concat(draining...) {
-		err = errors.Join(err, fmt.Errorf("%s: %s", d.Label, d.Why))
-	}
-	return verdict.With(report.Dirty, err)
-}
-
 // spares reports whether forced cleanup must leave a trace: killing a helper that serves someone else's
 // pod would fail that pod's IO. It ends by itself when the pod lets go.
-func (f *Fixture) spares(nodeName string, t scan.Trace) bool {
-	if len(f.settings.visit) == 0 || t.State != scan.Live {
-		return false
-	}
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	f.cluster.past.draining = append(f.cluster.past.draining, nodeName)
-	return true
-}
-
-// draining reports whether a helper on this node has been spared, and has to outlive the run.
-func (c *Cluster) draining(nodeName string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Contains(c.past.draining, nodeName)
-}
+func (f *Fixture) spares(t scan.Trace) bool { return len(f.settings.visit) > 0 && t.State == scan.Live }

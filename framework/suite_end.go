@@ -28,7 +28,6 @@ type history struct {
 	failed     bool
 	problems   []error
 	own        *recorder // the suite's record, once it has taken the problems
-	draining   []string  // nodes
 }
 
 func newHistory() history { return history{fixtures: map[string]bool{}, reported: map[string]bool{}} }

@@ -4,11 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/rules"
 	"github.com/treacle-test/treacle/internal/testenv"
 )
@@ -64,6 +69,42 @@ func (r rig) refusal(pid int, dir string) string {
 		r.Fatalf("got %v, want a refusal", err)
 	}
 	return r.general(err.Error())
+}
+
+func TestThreadThatCannotStopIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	p := r.python(`os.mkdir("../other"); f = create("../other/f")`)
+	set := rules.NewSet()
+	must(t, set.Put("hold", faults.Fault{Hold: true}, 1))
+	other, err := Start(t.Context(), p.pid, filepath.Join(r.base, "other"), set, r.options())
+	must(t, err)
+	p.do(`writer = Repeat(lambda n: os.write(f, b"x"))`)
+	await(t, "a held write", func() bool { return set.Stats("hold").Held > 0 })
+	if got := r.refusal(p.pid, r.dir); !strings.Contains(got, "did not stop within 5s") {
+		t.Error(got)
+	}
+	must(t, other.Remove(t.Context()))
+	p.expect("writer.advance()", "None")
+}
+
+func TestUserWhoIsNotRootIsRefused(t *testing.T) {
+	r := newRig(t)
+	server := &exec.Cmd{Path: "/proc/self/exe", Args: []string{"server", strconv.Itoa(r.python("").pid), r.dir, r.journals}, Dir: "/"}
+	server.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	if out, err := server.Output(); !strings.Contains(string(out), "run as root") {
+		t.Errorf("got %s, %v", out, err)
+	}
+}
+
+func TestOtherFUSEFilesystemIsRefused(t *testing.T) {
+	r := newRig(t)
+	p := r.python(`
+os.mkdir("m"); device = os.open("/dev/fuse", os.O_RDWR)
+assert libc.mount(b"toda", b"m", b"fuse", 0, b"fd=%d,rootmode=40000,user_id=0,group_id=0" % device) == 0; os.close(device)`)
+	if got := r.refusal(p.pid, r.dir+"/m"); !strings.Contains(got, "another FUSE filesystem") {
+		t.Error(got)
+	}
 }
 
 func TestIDMappedMountIsRefused(t *testing.T) {

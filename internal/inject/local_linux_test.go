@@ -176,6 +176,24 @@ func TestKilledHelperIsBroken(t *testing.T) {
 	}
 }
 
+func TestFaultEndsWithTheCommand(t *testing.T) {
+	t.Parallel()
+	w := start(t, faults.Fault{Hold: true})
+	s, err := startServer()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r, err := s.ask(request{Attach: &w.Local}); err != nil || w.mountLine() == "" {
+		t.Fatalf("not attached: %v, %v", r, err)
+	}
+	s.in.Close() // as the command's death would
+	s.awaitExit()
+	if line := w.mountLine(); line != "" {
+		t.Errorf("left: %s", line)
+	}
+	w.do(t, `os.write(log, b"not held")`)
+}
+
 func TestEndsWithTheWorkload(t *testing.T) {
 	t.Parallel()
 	w := start(t, slow)
