@@ -60,22 +60,19 @@ func (m *manifests) read(named []scenario.Source) error {
 		}
 		m.byPath[path] = nil
 		texts, err := render(path)
-		objects := 0
 		for _, name := range slices.Sorted(maps.Keys(texts)) {
 			for _, use := range variableUse.FindAllStringSubmatch(texts[name], -1) {
 				m.variables = append(m.variables, use[1])
 			}
-			source := framework.YAML(name, texts[name]).Vars(m.plan.Values)
-			if problems := source.Edit(func(o *unstructured.Unstructured) {
-				objects++
-				editImages(o.Object, m.noteImage)
-			}).Validate(); problems != nil {
-				objects++ // they say more than that there is none
-				errs = append(errs, problems)
+			// A directory may have a file that is all commented out, which a source of its own may not be.
+			if len(texts) > 1 && blank(texts[name]) {
+				continue
 			}
+			source := framework.YAML(name, texts[name]).Vars(m.plan.Values)
+			errs = append(errs, source.Edit(func(o *unstructured.Unstructured) { editImages(o.Object, m.noteImage) }).Validate())
 			m.byPath[path] = append(m.byPath[path], source.Edit(func(o *unstructured.Unstructured) { editImages(o.Object, m.replaceImage) }))
 		}
-		if err == nil && objects == 0 {
+		if err == nil && len(m.byPath[path]) == 0 {
 			err = fmt.Errorf("%s holds no object", path)
 		}
 		if err != nil && s.At.File != "" {
@@ -86,11 +83,19 @@ func (m *manifests) read(named []scenario.Source) error {
 	return errors.Join(errs...)
 }
 
+func blank(text string) bool {
+	file, err := yamlfile.Parse("", []byte(text))
+	return err == nil && len(file.Documents) == 0
+}
+
 // render returns the text of each file that a path stands for.
 func render(path string) (map[string]string, error) {
 	if name, builtin := strings.CutPrefix(path, builtinPrefix); builtin {
 		data, err := workloadShelf.read(name)
-		return map[string]string{path: string(data)}, err
+		if err != nil {
+			return nil, err
+		}
+		return map[string]string{path: string(data)}, nil
 	}
 	for _, name := range konfig.RecognizedKustomizationFileNames() {
 		if filepath.Base(path) == name {
@@ -104,7 +109,9 @@ func render(path string) (map[string]string, error) {
 	texts := map[string]string{}
 	for _, file := range files {
 		data, readErr := yamlfile.Bytes(file)
-		texts[file], err = string(data), errors.Join(err, readErr)
+		if err = errors.Join(err, readErr); readErr == nil {
+			texts[file] = string(data)
+		}
 	}
 	return texts, err
 }

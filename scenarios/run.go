@@ -50,6 +50,8 @@ type miss struct {
 // The fixture's teardown does the rest: it judges the faults' hits, reads the writes back and looks for residue.
 // Manifests under setup go to the fixture's cluster, once for all the scenarios that name the same ones.
 func (s *Scenario) Run(ctx context.Context, f *framework.Fixture) error {
+	caller := ctx
+	ctx = f.Context(ctx)
 	r := &run{Scenario: s, f: f, injected: map[string]injected{}, claims: map[string]*cleanup.Claim{}}
 	err := r.begin(ctx)
 	if err == nil && s.plan.Sweep != nil {
@@ -57,8 +59,10 @@ func (s *Scenario) Run(ctx context.Context, f *framework.Fixture) error {
 	} else if err == nil {
 		err = r.steps(ctx, s.plan.Steps, "")
 	}
-	if err != nil && ctx.Err() != nil {
-		err = verdict.Recast(report.Broken, fmt.Errorf("the test was stopped (%w): %w", context.Cause(ctx), err))
+	if err != nil && caller.Err() != nil {
+		err = verdict.Recast(report.Broken, fmt.Errorf("the test was stopped: %w", err))
+	} else if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx) // the fixture halted, and the step's error is a consequence
 	}
 	errs := []error{err}
 	for _, m := range r.missed {

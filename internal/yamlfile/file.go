@@ -136,6 +136,8 @@ func separators(data []byte) (count int) {
 	return count
 }
 
+const noBreakSpace = "\u00a0"
+
 var syntaxMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 
 func syntaxError(name string, data []byte, err error) error {
@@ -147,6 +149,11 @@ func syntaxError(name string, data []byte, err error) error {
 	switch {
 	case strings.Contains(message, "exceeded max depth"):
 		return tooDeep(at)
+	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
+		message += "; remove the Markdown fence (```) around it"
+	case bytes.Contains(data, []byte(noBreakSpace)):
+		at.Line = 1 + bytes.Count(data[:bytes.Index(data, []byte(noBreakSpace))], []byte("\n"))
+		message += "; this line has a no-break space (U+00A0), as text pasted from a page often does: type a plain one"
 	case strings.Contains(message, "UTF-8"):
 		message += "; save the file as UTF-8"
 	case strings.Contains(message, "alphabetic or numeric"):

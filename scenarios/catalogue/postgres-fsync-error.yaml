@@ -6,12 +6,17 @@ deploy: [builtin:postgres]
 load: {postgres: {statefulSet: postgres, secret: postgres}}
 steps:
   - observe: {for: 2s}
-  - parallel:
-      - observe:
-          for: 5s
-          expect: {errors: {atLeast: 1}}
-      - - observe: {for: 500ms}
-        - inject: {name: eio, target: {statefulSet: postgres}, errno: EIO, count: 1, ops: [fsync], path: pg_wal}
+  - inject:
+      name: eio
+      target: {statefulSet: postgres}
+      ops: [fsync]
+      path: pg_wal
+      delay: 2s # a failing disk retries first, and commits queue up behind it
+      errno: EIO
+      count: 1
+  - observe:
+      for: 3s
+      expect: {errors: {atLeast: 1}}
   - wait: {recovered: true}
   - observe:
       for: 2s
