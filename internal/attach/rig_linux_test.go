@@ -125,7 +125,7 @@ type python struct {
 func (r rig) python(program string) *python {
 	script, err := filepath.Abs("testdata/workload.py")
 	must(r, err)
-	cmd := exec.Command(testenv.Program(r, "python3"), "-u", script)
+	cmd := exec.Command(testenv.Program(r, "python3"), "-uS", script)
 	cmd.Stderr = os.Stderr
 	in, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()

@@ -182,6 +182,17 @@ func (s side) freeze(f *ptrace.Freezer, frozen []user) ([]user, error) {
 	return append(frozen, s.inventories(added)...), nil
 }
 
+// freezeAnd freezes and examines until nobody has become a user during the examination, so that its
+// findings are as fresh as they can be when it returns.
+func (s side) freezeAnd(f *ptrace.Freezer, examine func([]user)) ([]user, error) {
+	users, err := s.freeze(f, nil)
+	for examined := -1; err == nil && examined != len(users); users, err = s.freeze(f, users) {
+		examine(users)
+		examined = len(users)
+	}
+	return users, err
+}
+
 // mappings lists the files of this side that are mapped into memory. Our mount is known by its device,
 // since it may have no path any more.
 func (s side) mappings(why string) []File {
