@@ -38,7 +38,7 @@ func Pause(ctx context.Context) bool {
 func Await(ctx context.Context, budget time.Duration, what string, look func(context.Context) (missing string, err error)) error {
 	ctx, cancel := Within(ctx, budget)
 	defer cancel()
-	last := "no answer from the cluster"
+	last := ""
 	for {
 		missing, err := look(ctx)
 		switch {
@@ -49,8 +49,12 @@ func Await(ctx context.Context, budget time.Duration, what string, look func(con
 		case ctx.Err() == nil:
 			return fmt.Errorf("waiting for %s: %w", what, err)
 		}
-		if !Pause(ctx) {
-			return verdict.Fail("waiting for %s: %w; last seen: %s", what, context.Cause(ctx), last)
+		if Pause(ctx) {
+			continue
 		}
+		if last == "" { // that is not the workload's doing
+			return fmt.Errorf("waiting for %s: the cluster never answered: %w", what, context.Cause(ctx))
+		}
+		return verdict.Fail("waiting for %s: %w; last seen: %s", what, context.Cause(ctx), last)
 	}
 }
