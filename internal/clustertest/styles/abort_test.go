@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -51,27 +52,36 @@ func (c *child) endedWell(want outcomes) {
 	}
 }
 
-func TestAbortAtTheDeadline(t *testing.T) {
+func TestAbortWhileStalled(t *testing.T) {
 	t.Parallel()
-	const timeout, late = "-test.timeout=150s", "broken: the run is out of time: go test allows 2m30s"
-	specs, tests := start(t, ginkgo.command(t, "abort hangs", timeout)), start(t, plain.command(t, "TestHangs", timeout))
-	specs.exits(1)
-	specs.endedWell(outcomes{"abort hangs": {late}})
-	tests.exits(1)
-	tests.endedWell(outcomes{"TestHangs": {cutShort}, "(suite)": {late}})
-}
+	ct.OK(t, build())
+	var toStall time.Duration
 
-func TestAbortByCtrlC(t *testing.T) {
-	t.Parallel()
-	specs, tests := start(t, ginkgo.command(t, "abort hangs")), start(t, plain.command(t, "TestHangs"))
-	for _, c := range []*child{specs, tests} {
-		c.posted("namespace")
-		c.signal(syscall.SIGINT)
-	}
-	specs.exits(1, "1 test: 1 broken")
-	specs.endedWell(outcomes{"abort hangs": {"broken: Interrupted by User"}})
-	tests.exits(1, "2 tests: 2 broken")
-	tests.endedWell(outcomes{"TestHangs": {cutShort}, "(suite)": {"broken: stopped by a signal: interrupt"}})
+	t.Run("Ctrl-C", func(t *testing.T) {
+		began := time.Now()
+		specs, tests := start(t, ginkgo.command(t, "abort hangs")), start(t, plain.command(t, "TestHangs"))
+		for _, c := range []*child{specs, tests} {
+			c.posted("namespace")
+			c.signal(syscall.SIGINT)
+		}
+		toStall = time.Since(began)
+		specs.exits(1, "1 test: 1 broken")
+		specs.endedWell(outcomes{"abort hangs": {"broken: Interrupted by User"}})
+		tests.exits(1, "2 tests: 2 broken")
+		tests.endedWell(outcomes{"TestHangs": {cutShort}, "(suite)": {"broken: stopped by a signal: interrupt"}})
+	})
+
+	t.Run("deadline", func(t *testing.T) {
+		// The deadline must find the children stalled. They have at least half of the timeout to get there,
+		// and the run above has shown how long that takes on this machine.
+		timeout := "-test.timeout=" + (2 * (toStall + time.Minute)).String()
+		const late = "broken: the run is out of time"
+		specs, tests := start(t, ginkgo.command(t, "abort hangs", timeout)), start(t, plain.command(t, "TestHangs", timeout))
+		specs.exits(1)
+		specs.endedWell(outcomes{"abort hangs": {late}})
+		tests.exits(1)
+		tests.endedWell(outcomes{"TestHangs": {cutShort}, "(suite)": {late}})
+	})
 }
 
 func TestAbortByPanic(t *testing.T) {
