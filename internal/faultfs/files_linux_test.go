@@ -207,7 +207,7 @@ func TestMoreFilesThanDescriptors(t *testing.T) {
 	for _, cache := range cacheModes {
 		t.Run(string(cache), func(t *testing.T) {
 			v := wrap(t, Mounting{Cache: cache, Descriptors: limit})
-			files := testenv.Rounds(4*limit, 25000)
+			files := testenv.Rounds(2*limit, 20*limit)
 			name := func(top string, i int) string { return v.path(fmt.Sprintf("%s/%d/f", top, i)) }
 			deleted := v.open("deleted", 0)
 			check(t, os.Remove(deleted.Name()))

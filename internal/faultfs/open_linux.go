@@ -80,7 +80,12 @@ func (fs *filesystem) opened(n *node, real *descriptor, flags int, st *unix.Stat
 	shared.handles++
 	fs.nodes.mu.Unlock()
 
+	fs.chooseCaching(file, real.fd, unchanged, out)
 	out.Fh = fs.handles.add(&handle{node: n, opener: opener, real: shared.descriptor, file: file, flags: flags})
+}
+
+// chooseCaching sets a new handle's flags. unchanged says that the page cache still matches the file.
+func (fs *filesystem) chooseCaching(file *openFile, fd int, unchanged bool, out *fuse.OpenOut) {
 	if fs.cache == faults.Page {
 		if damaged := file.damaged.Swap(false); unchanged && !damaged {
 			out.OpenFlags = fuse.FOPEN_KEEP_CACHE
@@ -90,7 +95,7 @@ func (fs *filesystem) opened(n *node, real *descriptor, flags int, st *unix.Stat
 	// With both flags, reads and writes come here and mappings go to the real file.
 	out.OpenFlags = fuse.FOPEN_DIRECT_IO | fuse.FOPEN_PARALLEL_DIRECT_WRITES
 	file.register.Do(func() {
-		if id, errno := fs.kernel.RegisterBackingFd(&fuse.BackingMap{Fd: int32(real.fd)}); errno == 0 {
+		if id, errno := fs.kernel.RegisterBackingFd(&fuse.BackingMap{Fd: int32(fd)}); errno == 0 {
 			file.backing = id
 		}
 	})
