@@ -28,6 +28,9 @@ const roleVariable = "FAULTFS_TEST_ROLE"
 // patience bounds waits that should end at once, on a machine that may be very busy.
 const patience = 30 * time.Second
 
+// The main thread must never be lent to userThread: a change of user would cancel its parent-death signal.
+func init() { runtime.LockOSThread() }
+
 func TestMain(m *testing.M) {
 	switch os.Getenv(roleVariable) {
 	case "tests":
@@ -41,7 +44,6 @@ func TestMain(m *testing.M) {
 	case "locker":
 		lockOnRequest(os.Args[1])
 	default:
-		runtime.LockOSThread()
 		tests := self("tests", os.Args[1:]...)
 		tests.Stdout, tests.SysProcAttr.Unshareflags = os.Stdout, unix.CLONE_NEWNS
 		tests.SysProcAttr.Pdeathsig = unix.SIGKILL
