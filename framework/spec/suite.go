@@ -28,7 +28,7 @@ import (
 )
 
 // These keep Ginkgo from abandoning a teardown, which has its own budgets: the first if an interrupt or a
-// timeout came before it, the second if one comes during it. A second Ctrl-C still does.
+// timeout came before it, the second if one comes during it. A third Ctrl-C still does.
 const (
 	cleanupTime  = ginkgo.NodeTimeout(time.Hour)
 	cleanupGrace = ginkgo.GracePeriod(time.Hour)
