@@ -1,7 +1,11 @@
 // Package version says which Treacle this is.
 package version
 
-import "runtime/debug"
+import (
+	"runtime"
+	"runtime/debug"
+	"strings"
+)
 
 // Module is Treacle's module path.
 const Module = "github.com/treacle-test/treacle"
@@ -27,6 +31,12 @@ func String() string {
 		return release
 	}
 	if v, ok := Downloaded(); ok {
+		return v
+	}
+	// A test binary lists no modules, but the path of this file in the module cache has the version.
+	_, file, _, _ := runtime.Caller(0)
+	if _, rest, ok := strings.Cut(file, Module+"@"); ok {
+		v, _, _ := strings.Cut(rest, "/")
 		return v
 	}
 	return "devel"
