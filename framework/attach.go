@@ -71,4 +71,10 @@ func (f *Fixture) noteVisited(ctx context.Context, pod *corev1.Pod) error {
 
 // spares reports whether forced cleanup must leave a trace: killing a helper that serves someone else's
 // pod would fail that pod's IO. It ends by itself when the pod lets go.
-func (f *Fixture) spares(t scan.Trace) bool { return len(f.settings.visit) > 0 && t.State == scan.Live }
+func (f *Fixture) spares(nodeName string, t scan.Trace) bool {
+	spared := len(f.settings.visit) > 0 && t.State == scan.Live
+	if spared && f.cluster.site.spare != nil {
+		f.cluster.site.spare(nodeName)
+	}
+	return spared
+}

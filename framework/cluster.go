@@ -125,7 +125,10 @@ func (c *Cluster) host(ctx context.Context, name string) (*node.Host, error) {
 	in.Lock()
 	defer in.Unlock()
 	if in.host != nil {
-		return in.host, nil
+		if !in.host.Lost() {
+			return in.host, nil
+		}
+		in.host.Abandon() // one evicted pod must not break every later test
 	}
 	var err error
 	in.host, err = c.site.host(ctx, name)

@@ -40,7 +40,7 @@ func existingSite(ctx context.Context, config existing.Config) (*site, error) {
 		return nil, err
 	}
 	return &site{
-		kube: cluster.Kube, kubeconfig: cluster.Config.Kubeconfig, borrowed: true, host: cluster.Host,
+		kube: cluster.Kube, kubeconfig: cluster.Config.Kubeconfig, borrowed: true, host: cluster.Host, spare: cluster.Spare,
 		invite: invitation{Existing: &cluster.Config},
 		close:  func(ctx context.Context, _ bool) error { return cluster.Close(ctx) },
 	}, nil

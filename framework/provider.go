@@ -27,6 +27,7 @@ type site struct {
 	wrapped  []string
 	borrowed bool
 	host     func(ctx context.Context, name string) (*node.Host, error)
+	spare    func(name string) // keeps close from removing a node's helper; nil where it never does
 	invite   invitation
 	close    func(ctx context.Context, failed bool) error
 }

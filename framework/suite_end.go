@@ -99,6 +99,10 @@ func (c *Cluster) lastLook(ctx context.Context, own *recorder) {
 	})
 	own.stage(ctx, "last look", budgets.Look, func(ctx context.Context) error {
 		return parallel.Each(c.installed(), func(h *node.Host) error {
+			h, err := c.host(ctx, h.Name()) // its pod may have been lost
+			if err != nil {
+				return err
+			}
 			result, err := h.Scan(ctx, scan.Request{Everything: true})
 			// Others may be at work on a borrowed cluster, and may have borrowed ours.
 			result.Traces = slices.DeleteFunc(result.Traces, func(t scan.Trace) bool {

@@ -259,7 +259,7 @@ func (f *Fixture) noteOutcome() {
 func (f *Fixture) removeOwnTraces(ctx context.Context) error {
 	requests, err := f.requests(ctx, false)
 	return errors.Join(err, f.scanNodes(ctx, requests, func(name string, result scan.Result) error {
-		own := slices.DeleteFunc(result.Traces, func(t scan.Trace) bool { return t.Fixture != f.id || f.spares(t) })
+		own := slices.DeleteFunc(result.Traces, func(t scan.Trace) bool { return t.Fixture != f.id || f.spares(name, t) })
 		if len(own) == 0 {
 			return nil
 		}

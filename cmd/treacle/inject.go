@@ -25,13 +25,14 @@ type injectFlags struct {
 	local      inject.Local
 	experiment pods.Experiment
 	kind       string
+	kubeconfig *kubeconfigFlags
 	fault      *faultflags.Flags
 }
 
 func injectCommand() *cobra.Command {
 	var o injectFlags
 	cmd := &cobra.Command{
-		Use:   "inject (FILE --kind NAME | --pid PID --dir DIR [fault])",
+		Use:   "inject (FILE (--kind NAME | --kubeconfig FILE) | --pid PID --dir DIR [fault])",
 		Short: "Attach a fault to something that is already running",
 		Long: `Inject attaches the faults of an IOChaos or ChaosBlade FILE to running pods, or a fault to a
 directory of a process on this machine (Linux, as root). It restarts and deletes nothing.
@@ -41,7 +42,7 @@ real files back and looks for residue. A second Ctrl-C exits at once; the remova
 
 The exit code is the verdict's: 0 passed, 1 a fault hit nothing, 2 refused, 3 dirty, 4 broken.`,
 		Example: `  treacle inject iochaos.yaml --kind dev
-  treacle inject blade.yaml --kind dev --namespace staging --for 1m
+  treacle inject blade.yaml --kubeconfig ~/.kube/config --namespace staging --for 1m
   sudo treacle inject --pid 4242 --dir /var/lib/redis --delay 20ms --ops fsync --for 30s`,
 		Args: cobra.MaximumNArgs(1),
 	}
@@ -52,6 +53,7 @@ The exit code is the verdict's: 0 passed, 1 a fault hit nothing, 2 refused, 3 di
 	flags.IntVar(&o.local.PID, "pid", 0, "a process, by its `PID`; all in its mount namespace get the fault")
 	flags.StringVar(&o.local.Dir, "dir", "", "the `DIR` to attach, as that process sees it")
 	flags.Int64Var(&o.local.Seed, "seed", 0, "the seed `N` of the draws of pods and calls (default: a new one)")
+	o.kubeconfig = addKubeconfigFlags(cmd, "kind", "pid")
 	o.fault = faultflags.Register(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !flags.Changed("seed") {
@@ -102,12 +104,16 @@ func (o injectFlags) intoCluster(ctx context.Context, cmd *cobra.Command, file s
 	e := o.experiment
 	e.File, e.For, e.Seed = file, o.fault.For(), o.local.Seed
 	e.MayMiss, _ = cmd.Flags().GetBool("may-miss") // registered above
-	if o.kind == "" {
-		return errors.New("say which cluster: --kind NAME. Treacle never uses your current context")
+	switch {
+	case o.kubeconfig.given():
+		e.Provider = o.kubeconfig.provider()
+	case o.kind == "":
+		return errors.New("say which cluster: --kind NAME or --kubeconfig FILE. Treacle never uses your current context")
+	default:
+		if _, err := kindconfig.Open(ctx, o.kind); err != nil { // Kind would create it
+			return err
+		}
+		e.Provider = framework.Kind(kindconfig.Name(o.kind))
 	}
-	if _, err := kindconfig.Open(ctx, o.kind); err != nil { // Kind would create it
-		return err
-	}
-	e.Provider = framework.Kind(kindconfig.Name(o.kind))
 	return exitWith(e.Run(ctx, cmd.OutOrStdout()), nil)
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,7 +47,7 @@ type Cluster struct {
 	Config Config
 
 	namespace string // of the pods
-	made      bool   // the namespace is the run's own
+	made      bool   // the namespace is the run's own, to delete
 
 	mu   sync.Mutex
 	pods []*corev1.Pod
@@ -86,6 +87,15 @@ func (c *Cluster) prepare(ctx context.Context, role Role) (err error) {
 		}
 	}
 	return c.checkAdmission(ctx)
+}
+
+// Spare makes Close leave a node's pod, which is draining, and so the namespace too. The pod ends by itself
+// when the workload lets go, and a later run deletes both.
+func (c *Cluster) Spare(node string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pods = slices.DeleteFunc(c.pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node })
+	c.made = false
 }
 
 // Close removes the pods, whose hosts must have been closed, and waits until they are gone. It has its

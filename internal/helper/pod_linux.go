@@ -1,6 +1,7 @@
 package helper
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,11 +21,13 @@ const (
 	// unusedFor is how long a pod waits for the run that made it.
 	unusedFor = 2 * time.Minute
 	ownExe    = "/proc/self/exe"
+	// revoke ends a process's lease. A helper that has none ignores it, and finishes its work.
+	revoke = unix.SIGUSR1
 )
 
 // Pod is a helper pod's first process. The container's other processes die with it, so it returns only
 // when no other helper is left there: the leases have ended, and every workload has its files back.
-// If the pod is deleted, it passes the signal on.
+// If the pod is deleted, it ends their leases.
 func Pod() error {
 	cgroup, err := os.ReadFile("/proc/self/cgroup")
 	if err != nil {
@@ -40,7 +43,7 @@ func Pod() error {
 		case <-deleted:
 			giveUp = time.Now()
 			for _, pid := range otherHelpers(string(cgroup)) {
-				_ = unix.Kill(pid, unix.SIGTERM) // it may have just gone
+				_ = unix.Kill(pid, revoke) // it may have just gone
 			}
 		}
 		if _, err := os.Stat(usedStamp); err != nil && time.Now().Before(giveUp) || slices.ContainsFunc(others, isHelper) {
@@ -106,6 +109,16 @@ func Lease(lease io.Reader, out io.Writer) error {
 	if _, err := fmt.Fprintln(out, os.Getenv(VersionVariable)); err != nil {
 		return err
 	}
-	_, _ = io.Copy(io.Discard, lease) // however it ends, it has ended
+	follow(lease, io.Discard)
 	return nil
+}
+
+// follow copies a lease until it ends or is revoked.
+func follow(lease io.Reader, to io.Writer) {
+	ctx, end := signal.NotifyContext(context.Background(), revoke)
+	go func() {
+		_, _ = io.Copy(to, lease) // however it ends, it has ended
+		end()
+	}()
+	<-ctx.Done()
 }

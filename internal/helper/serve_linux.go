@@ -53,7 +53,7 @@ func Serve(owner string, cache faults.Cache, lease io.Reader, out io.Writer) err
 		io.ReadCloser
 		io.Writer
 	}{calls, out}))
-	_, _ = io.Copy(feed, lease)
+	follow(lease, feed)
 
 	close(s.ended)
 	s.mu.Lock()

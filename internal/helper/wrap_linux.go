@@ -18,7 +18,7 @@ import (
 	"github.com/treacle-test/treacle/internal/protocol"
 )
 
-var errLeaseEnded = errors.New("the test has ended")
+var errLeaseEnded = errors.New("its lease is over: the test has ended, or its pod was deleted")
 
 // waiter is a hook that waits for the fixture's decision.
 type waiter struct {

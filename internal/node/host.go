@@ -37,6 +37,7 @@ type Host struct {
 	Node
 	program string
 	lease   *session
+	inPod   bool
 }
 
 // Install puts the helper on a node, and with hook makes its runtime able to wrap. The last user of a
@@ -67,7 +68,7 @@ func Install(ctx context.Context, n Node, hook bool) (*Host, error) {
 // Lease is [Install] for a node whose Exec brings the helper's program along, from an image. It also
 // returns the version of that image.
 func Lease(ctx context.Context, n Node) (*Host, string, error) {
-	h := &Host{Node: n, program: helper.Program}
+	h := &Host{Node: n, program: helper.Program, inPod: true}
 	version, err := h.startLease(ctx, "starting the helper", nil, h.program, "lease")
 	return h, version, err
 }
@@ -112,12 +113,26 @@ func uname(ctx context.Context, n Node) (string, error) {
 
 // Close gives up this use of the node, and waits until it is restored if that falls to us.
 func (h *Host) Close(ctx context.Context) error {
+	if h.inPod { // nothing was installed, and the pod's owner sees it go
+		h.Abandon()
+		return nil
+	}
 	ctx, cancel := within(ctx, installBudget)
 	defer cancel()
 	if err := h.lease.finish(ctx); err != nil {
 		return fmt.Errorf("restoring node %s: %w", h.Name(), err)
 	}
 	return nil
+}
+
+// Lost reports whether the host came from [Lease], and its pod or the connection to it has ended.
+func (h *Host) Lost() bool {
+	select {
+	case <-h.lease.exited:
+		return h.inPod
+	default:
+		return false
+	}
 }
 
 // Abandon lets go of a node that has been deleted.

@@ -51,6 +51,7 @@ func TestMain(m *testing.M) {
 	ctx := context.Background()
 	cluster, err := kindconfig.Start(ctx, kindconfig.Workers(2))
 	code := 0
+	program = filepath.Join(os.TempDir(), unique())
 	if err == nil {
 		if err = prepare(ctx, cluster); err == nil {
 			code = m.Run()
@@ -61,6 +62,7 @@ func TestMain(m *testing.M) {
 		fmt.Println(err)
 		code = 1
 	}
+	os.Remove(program)
 	os.Exit(code)
 }
 
