@@ -35,7 +35,9 @@ func runCommand(t *testing.T, args ...string) (command *exec.Cmd, out string) {
 	var cluster struct{ Kind string }
 	ct.OK(t, json.Unmarshal(ct.Cluster.Share(), &cluster))
 	out = filepath.Join(ct.Cluster.Out(), "run-"+t.Name())
-	return exec.Command(program, append([]string{"run", "--kind", cluster.Kind, "--out", out}, args...)...), out
+	command = exec.CommandContext(t.Context(), program, append([]string{"run", "--kind", cluster.Kind, "--out", out}, args...)...)
+	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
+	return command, out
 }
 
 // treacleRun requires an exit code and all four reports, and returns the tests by name.

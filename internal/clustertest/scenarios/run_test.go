@@ -120,7 +120,7 @@ func TestLostWritesAndABrokenSweepFail(t *testing.T) {
 
 func TestInterruptStillTearsDownAndReports(t *testing.T) {
 	t.Parallel()
-	command, out := runCommand(t, samples+"old-export.yaml", samples+"blade.yaml", "--deploy", "testdata/store.yaml", "--for", "1h")
+	command, out := runCommand(t, samples+"old-export.yaml", samples+"blade.yaml", "--deploy", "testdata/store.yaml", "--for", "3m")
 	stdout := ct.Must(command.StdoutPipe())(t)
 	ct.OK(t, command.Start())
 	lines := bufio.NewScanner(stdout)
