@@ -50,7 +50,8 @@ var podImages = []podImage{
 	component("kube-apiserver"),
 	component("kube-controller-manager"),
 	component("kube-scheduler"),
-	component("kube-proxy", content{path: "usr/sbin/nft"}),
+	// Without /etc/protocols nft lists "tcp" as 6, and each full sync of kube-proxy deletes every Service as unknown.
+	component("kube-proxy", content{path: "usr/sbin/nft"}, content{path: "etc/protocols"}),
 	{
 		kubeadm:    "coredns",
 		contents:   []content{{fromKubernetes, "coredns", localBin}, {fromEntrypoints, "coredns.sh", localBin}},

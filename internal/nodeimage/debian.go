@@ -22,7 +22,7 @@ var (
 	}
 	// programPackages are only unpacked; the pod images take single files from them.
 	programPackages = []string{
-		"busybox", "catatonit", "bash", "util-linux", "libc-bin", "tzdata", "libnss-wrapper", "nftables",
+		"busybox", "catatonit", "bash", "util-linux", "libc-bin", "tzdata", "libnss-wrapper", "nftables", "netbase",
 		"etcd-server", "etcd-client", "postgresql-17", "redis-server",
 	}
 )

@@ -64,6 +64,9 @@ func checkWorkloads(t *testing.T, cluster *kindconfig.Cluster) {
 		return g.Eventually(func() (string, error) { return try(args...) }, 3*time.Minute, time.Second)
 	}
 	g.Expect(try("get", "nodes", "--no-headers")).To(MatchRegexp(`(?s)control-plane +Ready .*worker +Ready `))
+	// Services must survive kube-proxy's full sync, which it also does at a restart.
+	g.Expect(try("-n", "kube-system", "rollout", "restart", "daemonset/kube-proxy")).To(ContainSubstring("restarted"))
+	g.Expect(try("-n", "kube-system", "rollout", "status", "--timeout=5m", "daemonset/kube-proxy")).To(ContainSubstring("successfully"))
 	for _, file := range []string{"testdata/preloaded.yaml", "testdata/pods.yaml"} {
 		manifest, err := os.ReadFile(file)
 		g.Expect(err).NotTo(HaveOccurred())
