@@ -15,8 +15,7 @@ import (
 
 const answerBudget = 2 * time.Minute
 
-func (c *Cluster) borrow(ctx context.Context, nodes []engine.Node) (err error) {
-	c.borrowed = true
+func (c *Cluster) borrow(ctx context.Context, nodes []engine.Node) error {
 	c.progress.step("Borrowing cluster %s", c.name)
 	if !slices.ContainsFunc(nodes, func(n engine.Node) bool { return n.Role == "control-plane" && n.Status == "running" }) {
 		return fmt.Errorf("its control plane is not running (%s is %s): start it with %s, or delete the cluster", nodes[0].Name, nodes[0].Status, c.engine)
@@ -32,20 +31,11 @@ func (c *Cluster) borrow(ctx context.Context, nodes []engine.Node) (err error) {
 		return err
 	}
 	c.kubeconfig = file.Name()
-	defer func() {
-		if err != nil {
-			os.Remove(c.kubeconfig)
-		}
-	}()
 	_, err = file.WriteString(kubeconfig)
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	if err := c.await(ctx, defaultServiceAccount); err != nil {
-		return err
-	}
-	c.lease, err = c.registry.Join(nodes)
-	return err
+	return c.await(ctx, defaultServiceAccount)
 }
 
 func (c *Cluster) fetchKubeconfig(ctx context.Context) (string, error) {

@@ -94,13 +94,22 @@ func (c *Cluster) acquire(ctx context.Context, s *settings) error {
 	if err != nil {
 		return err
 	}
+	unlock = sync.OnceFunc(unlock)
 	defer unlock()
 	nodes, err := c.engine.Nodes(ctx, c.name)
 	switch {
 	case err != nil:
 		return err
 	case len(nodes) > 0:
-		return c.borrow(ctx, nodes)
+		if c.lease, err = c.registry.Join(nodes); err != nil {
+			return err
+		}
+		unlock() // the lease keeps the cluster now, and borrowers need not queue
+		c.borrowed = true
+		if err := c.borrow(ctx, nodes); err != nil {
+			return errors.Join(err, c.Close(ctx, false))
+		}
+		return nil
 	case s.mustExist:
 		return c.absent(ctx)
 	}
