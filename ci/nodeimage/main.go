@@ -1,6 +1,6 @@
 // Command nodeimage is the part of `treacle image` that ci/with-engine needs. It compiles in seconds,
 // because it has no Kubernetes client. With "build" it fills the cache; with "load" it also gives the image
-// to podman, and prints its name.
+// to the engine, and prints its name.
 package main
 
 import (
@@ -32,8 +32,12 @@ func run(args []string) error {
 	case len(args) == 1 && args[0] == "build":
 		return image.Build(ctx)
 	case len(args) == 1 && args[0] == "load":
+		e, err := engine.Find(ctx)
+		if err != nil {
+			return err
+		}
 		fmt.Println(image.Ref())
-		return image.Load(ctx, engine.Podman)
+		return image.Load(ctx, e)
 	}
 	return errors.New("usage: nodeimage build|load")
 }
