@@ -14,6 +14,9 @@ const (
 	lookBudget = 3 * time.Second        // for listing the members, and for probing them
 	avoidFor   = time.Second            // how long a member that failed is passed over for others
 	retryWait  = 100 * time.Millisecond // the least time between attempts on a member that is down
+	// mostDials bounds the connections that requests open to one member at once. Each is a costly
+	// port-forward: unbounded, a hiccup starts a storm of them that then keeps every request late.
+	mostDials = 2
 )
 
 // pool spreads requests over the members that take writes, and reconnects when they change.
@@ -26,6 +29,7 @@ type pool struct {
 	members []*member
 	listed  time.Time
 	turn    int
+	changed chan struct{} // closed when a dial ends or a connection comes back; nil if nobody waits
 }
 
 // member's fields are guarded by the pool's lock.
@@ -33,6 +37,7 @@ type member struct {
 	name   string
 	idle   []Client
 	used   bool // whether a connection was ever tried
+	dials  int  // by requests, now
 	gone   bool
 	failed time.Time
 	down   error // why the last attempt to connect failed
@@ -159,6 +164,23 @@ func (p *pool) setMembers(names []string) {
 
 func (p *pool) take(ctx context.Context, m *member) (Client, error) {
 	p.mu.Lock()
+	for len(m.idle) == 0 && m.dials >= mostDials {
+		if down := m.down; down != nil {
+			p.mu.Unlock()
+			return nil, down
+		}
+		if p.changed == nil {
+			p.changed = make(chan struct{})
+		}
+		changed := p.changed
+		p.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, fmt.Errorf("waiting for a connection: %w", ctx.Err())
+		}
+		p.mu.Lock()
+	}
 	if n := len(m.idle); n > 0 {
 		c := m.idle[n-1]
 		m.idle = m.idle[:n-1]
@@ -172,8 +194,22 @@ func (p *pool) take(ctx context.Context, m *member) (Client, error) {
 		}
 		m.failed = time.Now() // other requests do not pile on while this one finds out
 	}
+	m.dials++
 	p.mu.Unlock()
-	return p.connect(ctx, m)
+	c, err := p.connect(ctx, m)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m.dials--
+	p.wake()
+	return c, err
+}
+
+// wake needs the lock.
+func (p *pool) wake() {
+	if p.changed != nil {
+		close(p.changed)
+		p.changed = nil
+	}
 }
 
 func (p *pool) connect(ctx context.Context, m *member) (Client, error) {
@@ -199,6 +235,7 @@ func (p *pool) give(m *member, c Client, err error) {
 		stale = []Client{c}
 	default:
 		m.idle = append(m.idle, c)
+		p.wake()
 	}
 	p.mu.Unlock()
 	closeAll(stale)
