@@ -3,7 +3,7 @@ kind: Scenario
 name: etcd's leader killed during an fsync
 description: The leader dies with a write half done. The others take over, it rejoins, and no acknowledged write is lost.
 deploy: [builtin:etcd]
-load: {etcd: {statefulSet: etcd, timeout: 2s}}
+load: {etcd: {statefulSet: etcd, rate: 10, connections: 16, timeout: 2s}}
 steps:
   - observe: {for: 2s}
   - inject:

@@ -3,7 +3,7 @@ kind: Scenario
 name: etcd from fast disks to very slow ones
 description: Finds the fsync delay at which clients with a one-second timeout start to fail.
 deploy: [builtin:etcd]
-load: {etcd: {statefulSet: etcd, timeout: 1s}}
+load: {etcd: {statefulSet: etcd, rate: 10, connections: 16, timeout: 1s}}
 sweep:
   variable: DELAY
   values: [1ms, 10ms, 100ms, 2s]

@@ -3,7 +3,7 @@ kind: Scenario
 name: etcd with a slow follower
 description: The other two members make a quorum, so only the follower's own clients wait for its disk.
 deploy: [builtin:etcd]
-load: {etcd: {statefulSet: etcd}}
+load: {etcd: {statefulSet: etcd, rate: 10, connections: 16}}
 steps:
   - observe: {for: 2s}
   - inject:
@@ -18,7 +18,7 @@ steps:
       path: wal
   - observe:
       for: 5s
-      expect: {errorPercent: {atMost: 10}, throughput: {atLeast: 10}, restarts: {atMost: 0}}
+      expect: {errorPercent: {atMost: 10}, throughput: {atLeast: 4}, restarts: {atMost: 0}}
   - remove: slow
   - wait: {recovered: true}
   - observe: {for: 2s}

@@ -3,7 +3,7 @@ kind: Scenario
 name: etcd with a slow leader
 description: A slow disk under the leader slows every client, but loses nothing.
 deploy: [builtin:etcd]
-load: {etcd: {statefulSet: etcd}}
+load: {etcd: {statefulSet: etcd, rate: 10, connections: 16}}
 steps:
   - observe: {for: 2s}
   - inject:

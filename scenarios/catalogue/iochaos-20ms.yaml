@@ -3,7 +3,7 @@ kind: Scenario
 name: the 20 ms IOChaos
 description: The IOChaos whose deletion hung for half an hour in Chaos Mesh, here on etcd. It hits, and leaves nothing.
 deploy: [builtin:etcd]
-load: {etcd: {statefulSet: etcd}}
+load: {etcd: {statefulSet: etcd, rate: 10, connections: 16}}
 steps:
   - observe: {for: 2s}
   - chaos:
