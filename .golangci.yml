@@ -3,16 +3,10 @@ run:
   timeout: 20m
 linters:
   default: standard
-  enable: [errorlint, misspell, unconvert, copyloopvar, nolintlint, depguard]
+  enable: [errorlint, misspell, unconvert, copyloopvar, nolintlint]
   settings:
     misspell:
       ignore-rules: [cancelled, cancelling]
-    depguard:
-      rules:
-        report:
-          files: ["**/report/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/treacle-test/treacle, desc: report imports nothing of ours}
   exclusions:
     presets: [std-error-handling]
     rules:

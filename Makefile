@@ -1,6 +1,6 @@
 # `make help` lists the targets. Each does its own set-up.
 .DEFAULT_GOAL := help
-.PHONY: help demo reproduce test lint cross unit cluster soak bench nightly dist setup tools bin/treacle
+.PHONY: help demo demo-docker reproduce test lint cross unit cluster soak bench nightly dist setup tools bin/treacle
 .NOTPARALLEL:
 
 export PATH := $(CURDIR)/bin:$(PATH):$(shell ls -d /usr/lib/postgresql/*/bin 2>/dev/null | tail -n 1)
@@ -8,9 +8,9 @@ export TREACLE_OUT ?= $(CURDIR)/artifacts
 TIMEOUT := 30m
 
 # Tests that make their own clusters run apart from the shared one, so that there is one at a time.
-OWN_CLUSTER := ./internal/clustertest/kind ./internal/clustertest/hang
+OWN_CLUSTER := ./internal/clustertest/kind ./internal/clustertest/hang ./internal/clustertest/withengine
 SHARED_CLUSTER = $(shell go list ./examples/... ./internal/clustertest/... | grep -vF $(OWN_CLUSTER:.%=-e %))
-UNIT = $(shell go list ./... | grep -v -e /examples/ -e /internal/clustertest)
+UNIT = $(shell go list ./... | grep -v -e /examples/ -e /internal/clustertest -e /ci/checks)
 TOOLS := $(patsubst ci/tools/%/go.mod,bin/%,$(wildcard ci/tools/*/go.mod))
 SCRIPTS = $(shell grep -rlE '^\#!/usr/bin/env bash' ci .ci)
 GOTEST = go test -count=1 -timeout $(TIMEOUT)
@@ -21,14 +21,18 @@ help: ## list the targets
 demo: ## slow a real etcd on a kind cluster, and prove the cleanup
 	ci/with-engine $(GOTEST) ./examples/etcd -v -ginkgo.v
 
+demo-docker: ## the demo on Docker 26, with containerd 2.3 and runc 1.4 in the nodes
+	ci/docker-demo
+
 reproduce: ## replay the Chaos Mesh bug that Treacle was written to catch
 	ci/with-engine $(GOTEST) ./examples/reproduce -v
 
 test: lint cross unit cluster ## everything that CI runs
 
-lint: setup tools ## golangci-lint, go vet, shellcheck and actionlint
+lint: setup tools ## linters, import rules, the API baseline and the code in the docs
 	go vet ./...
 	golangci-lint run ./...
+	$(GOTEST) ./ci/checks
 	shellcheck $(SCRIPTS)
 	actionlint ci/workflows/*.yml
 
