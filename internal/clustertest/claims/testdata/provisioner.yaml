@@ -29,7 +29,7 @@ kind: ConfigMap
 metadata: {name: local-path-config, namespace: "${NAMESPACE}"}
 data:
   config.json: |
-    {"cmdTimeoutSeconds": ${TIMEOUT}, "nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": ["/var/treacle-test/${NAME}"]}]}
+    {"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": ["/var/treacle-test/${NAME}"]}]}
   setup: mkdir -m 0777 -p "$VOL_DIR"
   teardown: rm -rf "$VOL_DIR" ${OR_ELSE}
   helperPod.yaml: |
