@@ -90,12 +90,13 @@ func nodeTrouble(ctx context.Context, c *kube.Client, name string) []string {
 
 func finalizers(ctx context.Context, c *kube.Client, o kube.Object) []string {
 	var why []string
-	foreign := false
+	foreign, unheld := false, false
 	for _, name := range o.GetFinalizers() {
 		text := "finalizer " + name
 		switch name {
 		case "kubernetes.io/pvc-protection":
-			text += mountedBy(ctx, c, o)
+			holders := mountedBy(ctx, c, o)
+			text, unheld = text+holders, holders == ""
 		case "kubernetes.io/pv-protection", metav1.FinalizerDeleteDependents:
 		default:
 			foreign = true
@@ -105,12 +106,15 @@ func finalizers(ctx context.Context, c *kube.Client, o kube.Object) []string {
 		}
 		why = append(why, text)
 	}
-	if !foreign {
+	if !foreign && !unheld {
 		return why
 	}
 	// A dry run passes through admission, so it meets whatever would stop the controller.
 	if err := dropFinalizers(ctx, c, o, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
 		return append(why, "which nobody can remove: "+err.Error())
+	}
+	if !foreign {
+		return why
 	}
 	if down := controllersDown(ctx, c); len(down) > 0 {
 		return append(why, "which no controller has removed; with no ready pod: "+strings.Join(down, " and "))
