@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	patience = 2 * time.Minute // for what should happen
-	briefly  = 5 * time.Second // for what should not
+	patience = 2 * time.Minute  // for what should happen
+	briefly  = 15 * time.Second // for what should not
 	disks    = "/var/treacle-test"
 )
 

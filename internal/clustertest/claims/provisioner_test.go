@@ -119,7 +119,7 @@ func TestManyClaimsGoAtOnceAndOnlyThoseLeftReleasedAreNamed(t *testing.T) {
 
 	ct.OK(t, f.Patch(ctx, "deployment/provisioner", "spec: {replicas: 0}"))
 	ct.Until(t, "the provisioner to stop", func() bool { return len(ct.Must(f.Selector("app=provisioner").Pods(ctx))(t)) == 0 })
-	err := f.Delete(ctx, 2*briefly, refs[n:]...)
+	err := f.Delete(ctx, briefly, refs[n:]...)
 	ct.Earns(t, err, report.Dirty, volumes[n].name, volumes[n+1].name, "Released", "has not deleted it")
 	if slices.ContainsFunc(volumes[:n], func(v volume) bool { return strings.Contains(fmt.Sprint(err), v.name) }) {
 		t.Errorf("a volume that went is named: %v", err)
