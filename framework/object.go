@@ -173,6 +173,13 @@ func (f *Fixture) Delete(ctx context.Context, within time.Duration, refs ...stri
 			scope.Deployed = append(scope.Deployed, o)
 		}
 	}
+	err = f.within(ctx, f.settings.budgets.Look, func(ctx context.Context) (err error) {
+		scope, err = scope.Listed(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
 	start := time.Now()
 	timed, cancel := kube.Within(ctx, within)
 	defer cancel()

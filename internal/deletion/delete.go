@@ -68,7 +68,10 @@ func (s Scope) run(ctx context.Context, due func([]kube.Object) []kube.Object, c
 	var waiting []kube.Object
 	refusals := map[types.UID]error{}
 	explicit := uids(chosen)
-	seen, err := s.listAll(ctx)
+	seen, err := s.first, error(nil)
+	if seen == nil {
+		seen, err = s.listAll(ctx)
+	}
 	for complete := true; err == nil; {
 		before := uids(waiting)
 		now := due(s.own(seen))

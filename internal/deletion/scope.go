@@ -28,6 +28,15 @@ type Scope struct {
 	Deployed []kube.Object
 	// Blamed objects have been reported, and are not waited for again.
 	Blamed map[types.UID]bool
+
+	first listing // from Listed
+}
+
+// Listed returns the scope with its first listing done, so that one deletion's budget need not pay for that.
+func (s Scope) Listed(ctx context.Context) (Scope, error) {
+	var err error
+	s.first, err = s.listAll(ctx)
+	return s, err
 }
 
 // OwnsClaim reports whether a volume's claim is, or was, the test's.
