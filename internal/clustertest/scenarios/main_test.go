@@ -20,7 +20,13 @@ const samples = "../../experiment/testdata/"
 // program is the treacle command, built from this checkout.
 var program string
 
+// sharedCluster is set in the process that a test starts for Ginkgo.
+const sharedCluster = "TREACLE_TEST_SHARED_CLUSTER"
+
 func TestMain(m *testing.M) {
+	if os.Getenv(sharedCluster) != "" {
+		os.Exit(m.Run())
+	}
 	ct.Main(m, func(ctx context.Context, c *framework.Cluster) error {
 		program = filepath.Join(c.Out(), "treacle")
 		if out, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", program, "../../../cmd/treacle").CombinedOutput(); err != nil {

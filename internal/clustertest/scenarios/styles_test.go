@@ -1,6 +1,8 @@
 package scenarios
 
 import (
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -66,8 +68,17 @@ func TestATargetThatMatchesNothingIsRefused(t *testing.T) {
 }
 
 func TestAFileAsAGinkgoSpec(t *testing.T) {
-	t.Parallel()
-	suite := spec.NewSuite(framework.Join(ct.Cluster.Share()), framework.Out(t.TempDir()))
+	shared := os.Getenv(sharedCluster)
+	if shared == "" { // Ginkgo exits if `go test` has -parallel, so it gets a process of its own
+		t.Parallel()
+		command := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-ginkgo.no-color")
+		command.Env = append(os.Environ(), sharedCluster+"="+string(ct.Cluster.Share()))
+		if out, err := command.CombinedOutput(); err != nil || !strings.Contains(string(out), "1 Passed") {
+			t.Errorf("%v\n%s", err, out)
+		}
+		return
+	}
+	suite := spec.NewSuite(framework.Join([]byte(shared)), framework.Out(t.TempDir()))
 	s := ct.Must(scenarios.Load("builtin:redis-stalled-aof", scenarios.Options{}))(t)
 	ginkgo.Describe(s.Name(), func() {
 		f := suite.Fixture(s.FixtureOptions()...)
