@@ -9,7 +9,7 @@ TIMEOUT := 30m
 
 # Tests that make their own clusters run apart from the shared one, so that there is one at a time.
 OWN_CLUSTER := ./internal/clustertest/kind ./internal/clustertest/hang ./internal/clustertest/withengine
-SHARED_CLUSTER = $(shell go list ./examples/... ./internal/clustertest/... | grep -vF $(OWN_CLUSTER:.%=-e %))
+SHARED_CLUSTER = $(shell go list ./internal/clustertest/... | grep -vF $(OWN_CLUSTER:.%=-e %))
 UNIT = $(shell go list ./... | grep -v -e /examples/ -e /internal/clustertest -e /ci/checks)
 TOOLS := $(patsubst ci/tools/%/go.mod,bin/%,$(wildcard ci/tools/*/go.mod))
 SCRIPTS = $(shell grep -rlE '^\#!/usr/bin/env bash' ci .ci)
@@ -45,9 +45,10 @@ cross: ## compile for macOS and for arm64
 unit: setup tools ## tests with real mounts and databases but no cluster, with the race detector
 	$(GOTEST) -race $(UNIT)
 
+# Ginkgo refuses -parallel, so the examples run apart.
 cluster: setup tools ## tests on real kind clusters
 	ci/with-engine $(GOTEST) -p 1 $(OWN_CLUSTER)
-	ci/with-engine go run ./ci/with-cluster $(GOTEST) -p 1 -parallel 4 $(SHARED_CLUSTER)
+	ci/with-engine go run ./ci/with-cluster sh -ec '$(GOTEST) ./examples/...; $(GOTEST) -p 1 -parallel 4 $(SHARED_CLUSTER)'
 
 soak: ## unit and cluster, with the full count of every repeated test
 	TREACLE_SOAK=1 $(MAKE) unit cluster TIMEOUT=2h

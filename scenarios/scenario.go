@@ -134,7 +134,7 @@ func parse(path string, from shelf) (*yamlfile.File, error) {
 	if !builtin {
 		file, err := yamlfile.Read(path)
 		if errors.Is(err, os.ErrNotExist) && slices.Contains(from.names(), path) {
-			err = fmt.Errorf("%w; did you mean %q?", err, builtinPrefix+path) //nolint:staticcheck // a question
+			err = fmt.Errorf("%w; did you mean %q?", err, builtinPrefix+path)
 		}
 		return file, err
 	}

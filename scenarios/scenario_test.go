@@ -119,7 +119,7 @@ func TestSourcesImagesAndVariables(t *testing.T) {
 func TestEveryRefusalAtOnce(t *testing.T) {
 	t.Chdir(writeFiles(t, map[string]string{
 		"bad.yaml":   header + "deploy: [builtin:ectd, nowhere.yaml, typo.yaml, unset.yaml, empty.yaml]\nsteps:\n- remove: slow\n- wait: {object: a/b, field: '.a[', equals: x}\n",
-		"typo.yaml":  "# a comment\n" + strings.Replace(pod("a", "b"), "containers", "contianers", 1),
+		"typo.yaml":  "# a comment\n" + strings.Replace(pod("a", "b"), "containers", "containerz", 1),
 		"unset.yaml": pod("a", "${IMAGE}"),
 		"empty.yaml": "---\n",
 		"image.yaml": header + "deploy: builtin:redis\nimages: {reddis: x}\n" + pause,
@@ -135,7 +135,7 @@ func TestEveryRefusalAtOnce(t *testing.T) {
 		`bad.yaml:5: no earlier step injects a fault named "slow"`,
 		`bad.yaml:3: there is no built-in workload "ectd"; did you mean "etcd"?`,
 		"bad.yaml:3: open nowhere.yaml",
-		`typo.yaml:2: Pod a: strict decoding error: unknown field "spec.contianers"`,
+		`typo.yaml:2: Pod a: strict decoding error: unknown field "spec.containerz"`,
 		"unset.yaml:1: ${IMAGE} has no value",
 		"empty.yaml holds no object",
 		`bad.yaml:6: field: ".a[" is not a JSONPath`,

@@ -45,7 +45,7 @@ func TestEveryCommandHasHelpWhoseExamplesParse(t *testing.T) {
 		}
 	}
 	walk(rootCommand())
-	for _, stale := range []string{"audit --no-such-flag", "run", "versoin", "image --helper x --no-load"} {
+	for _, stale := range []string{"audit --no-such-flag", "run", "verzion", "image --helper x --no-load"} {
 		if parse(stale) == nil {
 			t.Errorf("the example %q would pass", stale)
 		}

@@ -50,7 +50,7 @@ type session struct {
 func serve(id string) {
 	_ = os.WriteFile("/proc/self/comm", []byte(serverName), 0) // it would read "exe"
 	signal.Ignore(unix.SIGPIPE, unix.SIGHUP)
-	terminated, _ := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM) //nolint:govet // for the life of the process
+	terminated, _ := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM) // for the life of the process
 	requests := make(chan request)
 	go func() {
 		defer close(requests)

@@ -135,7 +135,7 @@ func (l Labels) check() error {
 		_, err = labels.ValidatedSelectorFromSet(labels.Set(l))
 	}
 	if err != nil {
-		return fmt.Errorf("selector: %s is not a label selector such as app=store: %.200v", yamlfile.Quote(l.String()), err)
+		return fmt.Errorf("selector: %s is not a label selector such as app=store: %.200s", yamlfile.Quote(l.String()), err.Error())
 	}
 	return nil
 }

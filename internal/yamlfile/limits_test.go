@@ -46,7 +46,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 }
 
 func TestProblemsAndVariablesAreBounded(t *testing.T) {
-	err := Unmarshal("f", []byte(strings.Repeat("- {nmae: x}\n", 1000)), &[]sample{})
+	err := Unmarshal("f", []byte(strings.Repeat("- {nume: x}\n", 1000)), &[]sample{})
 	if lines := strings.Count(fmt.Sprint(err), "\n") + 1; lines != maxProblems+1 {
 		t.Errorf("got %d problems", lines)
 	}

@@ -58,7 +58,7 @@ func TestAMemberThatComesBackEmptyHasLostWrites(t *testing.T) {
 		t.Fatal(err)
 	}
 	server.Start()
-	store.Lost(t, run)
+	_ = store.Lost(t, run)
 }
 
 func TestLogin(t *testing.T) {
