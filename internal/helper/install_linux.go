@@ -1,6 +1,7 @@
 package helper
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
@@ -119,12 +121,28 @@ func uninstall() error {
 
 // restartContainerd leaves running containers alone. systemd would refuse a sixth start in ten seconds.
 func restartContainerd() error {
+	awaitQuietRuntime()
 	for _, verb := range []string{"reset-failed", "restart"} {
 		if out, err := exec.Command("systemctl", verb, "containerd").CombinedOutput(); err != nil {
 			return fmt.Errorf("systemctl %s containerd: %w: %s", verb, err, out)
 		}
 	}
 	return nil
+}
+
+// awaitQuietRuntime waits, for a while, until no container is being made. A restart kills runc, and under
+// cgroup v1 that can leave the new container frozen, which then keeps its node from being deleted.
+func awaitQuietRuntime() {
+	const quiet, patience = 300 * time.Millisecond, 15 * time.Second
+	start := time.Now()
+	for busy := start; time.Since(busy) < quiet && time.Since(start) < patience; time.Sleep(20 * time.Millisecond) {
+		names, _ := filepath.Glob("/proc/[0-9]*/comm")
+		for _, file := range names {
+			if name, _ := os.ReadFile(file); bytes.HasPrefix(name, []byte("runc")) {
+				busy = time.Now()
+			}
+		}
+	}
 }
 
 func replace(path string, content []byte) error {
