@@ -1,0 +1,135 @@
+package checks_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/scenario"
+	"github.com/treacle-test/treacle/internal/yamlfile"
+	_ "github.com/treacle-test/treacle/load/etcd"
+	_ "github.com/treacle-test/treacle/load/postgres"
+	_ "github.com/treacle-test/treacle/load/redis"
+)
+
+// eachMatch calls check with the last group of every match in the manual.
+func eachMatch(t *testing.T, pattern string, check func(page, text string) error) {
+	t.Helper()
+	pages, _ := filepath.Glob(root + "/docs/*.md")
+	examples, _ := filepath.Glob(root + "/examples/*/README.md")
+	matches := 0
+	for _, page := range slices.Concat(pages, examples, []string{root + "/README.md"}) {
+		data, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		text := string(data)
+		for _, at := range regexp.MustCompile(pattern).FindAllStringSubmatchIndex(text, -1) {
+			matches++
+			if err := check(page, text[at[2]:at[3]]); err != nil {
+				t.Errorf("%s:%d: %v", page, 1+strings.Count(text[:at[0]], "\n"), err)
+			}
+		}
+	}
+	if matches == 0 {
+		t.Errorf("nothing in the manual matches %s", pattern)
+	}
+}
+
+// surroundings is what a fragment of Go may take for granted.
+const surroundings = `package manual
+import (
+	"context"; "os"; "os/exec"; "testing"; "time"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"sigs.k8s.io/e2e-framework/pkg/env"
+	"sigs.k8s.io/e2e-framework/pkg/envconf"
+	"sigs.k8s.io/e2e-framework/pkg/features"
+	"github.com/treacle-test/treacle/cleanup"
+	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/framework"
+	"github.com/treacle-test/treacle/framework/e2e"
+	"github.com/treacle-test/treacle/framework/gotest"
+	"github.com/treacle-test/treacle/framework/spec"
+	"github.com/treacle-test/treacle/kindconfig"
+	"github.com/treacle-test/treacle/load"
+	"github.com/treacle-test/treacle/scenarios"
+)
+`
+
+var importLines = regexp.MustCompile(`(?m)^import .*\n`)
+
+// compile takes a whole file, declarations, or statements of a spec.
+func (c compiler) compile(code string) error {
+	if !strings.HasPrefix(code, "package ") {
+		imports := strings.Join(importLines.FindAllString(code, -1), "")
+		code = importLines.ReplaceAllString(code, "")
+		if !regexp.MustCompile(`(?m)^(func|var) `).MatchString(code) {
+			code = "func _(ctx SpecContext, t *testing.T, f *spec.Fixture, db framework.Target) {{\n" + code + "}}"
+		}
+		if !strings.Contains(code, "var suite ") {
+			code += "\nvar suite *spec.Suite"
+		}
+		code = surroundings + imports + code
+	}
+	_, errs := c.check("manual", code)
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return strings.HasSuffix(err.Error(), "is not used") })...)
+}
+
+func TestGoInTheManualCompiles(t *testing.T) {
+	c := newCompiler(t)
+	eachMatch(t, "(?s)```go\n(.*?)```", func(_, code string) error { return c.compile(code) })
+	if c.compile("f.Inject(ctx, db, faults.Fault{Latency: 1})\n") == nil {
+		t.Error("code with an unknown field passes")
+	}
+}
+
+// lint takes a list of faults, a scenario or some of its fields, or a Chaos Mesh or ChaosBlade manifest.
+func lint(text string) error {
+	file, err := yamlfile.Parse("yaml", []byte(text))
+	if err != nil {
+		return err
+	}
+	top := file.Documents[0]
+	if top.Kind == yamlfile.List {
+		return yamlfile.Unmarshal("yaml", []byte(text), new([]faults.Fault))
+	}
+	if top.Get("kind") == nil {
+		for _, field := range [][2]string{
+			{"apiVersion", scenario.APIVersion}, {"kind", "Scenario"}, {"deploy", "[builtin:etcd]"},
+			{"load", "{etcd: {statefulSet: etcd}}"}, {"steps", "[{observe: {for: 1s}}]"},
+		} {
+			if top.Get(field[0]) == nil {
+				text += fmt.Sprintf("%s: %s\n", field[0], field[1])
+			}
+		}
+		if file, err = yamlfile.Parse("yaml", []byte(text)); err != nil {
+			return err
+		}
+	}
+	_, err = scenario.Read(file, scenario.Options{Open: func(named scenario.Source) (*yamlfile.File, error) {
+		return yamlfile.Parse(named.Path, []byte(`{apiVersion: chaos-mesh.org/v1alpha1, kind: IOChaos, metadata: {name: any},
+  spec: {action: latency, delay: 1ms, mode: all, volumePath: /data, selector: {labelSelectors: {app: db}}}}`))
+	}})
+	return err
+}
+
+func TestYAMLInTheManualIsAccepted(t *testing.T) {
+	eachMatch(t, "(?s)```yaml\n(.*?)```", func(_, text string) error { return lint(text) })
+	if lint("steps: [{observe: {four: 1s}}]\n") == nil {
+		t.Error("a scenario with an unknown field passes")
+	}
+}
+
+func TestLinksInTheManualLeadSomewhere(t *testing.T) {
+	eachMatch(t, `\]\(([^):#]+)(?:#[^)]*)?\)`, func(page, link string) error {
+		_, err := os.Stat(filepath.Join(filepath.Dir(page), link))
+		return err
+	})
+}

@@ -1,0 +1,103 @@
+// Package checks_test holds the checks on the repository itself that `make lint` runs.
+package checks_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/treacle-test/treacle/internal/version"
+)
+
+const root = "../.."
+
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	cmd := exec.Command("go", append([]string{"list"}, args...)...)
+	cmd.Dir = root
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go list: %v\n%s", err, &stderr)
+	}
+	return strings.Split(strings.TrimSpace(string(out)), "\n")
+}
+
+func ours(packages ...string) []string {
+	for i := range packages {
+		packages[i] = version.Module + "/" + packages[i]
+	}
+	return packages
+}
+
+var (
+	ginkgo     = []string{"github.com/onsi"}
+	e2e        = []string{"sigs.k8s.io/e2e-framework/pkg/env"}
+	testStyles = slices.Concat(ginkgo, e2e)
+	etcd       = []string{"go.etcd.io"}
+	postgres   = []string{"github.com/jackc"}
+	redis      = []string{"github.com/redis"}
+	drivers    = slices.Concat(etcd, postgres, redis)
+	kubernetes = []string{"k8s.io", "sigs.k8s.io"}
+)
+
+// forbidden lists, for each public package and the helper, what it must not reach at any depth.
+var forbidden = map[string][]string{
+	"report":           {version.Module},
+	"faults":           slices.Concat(ours("scenarios", "framework", "cleanup", "kindconfig", "load", "report"), kubernetes),
+	"cleanup":          slices.Concat(ours("scenarios", "framework", "kindconfig", "load"), testStyles),
+	"kindconfig":       slices.Concat(ours("scenarios", "framework", "cleanup", "load"), testStyles),
+	"load":             slices.Concat(ours("scenarios", "framework", "cleanup", "kindconfig"), testStyles, drivers, kubernetes),
+	"load/etcd":        slices.Concat(ours("framework"), postgres, redis),
+	"load/postgres":    slices.Concat(ours("framework"), etcd, redis),
+	"load/redis":       slices.Concat(ours("framework"), etcd, postgres),
+	"framework":        slices.Concat(ours("scenarios"), testStyles, drivers),
+	"framework/spec":   slices.Concat(ours("scenarios"), e2e, drivers),
+	"framework/gotest": slices.Concat(ours("scenarios"), testStyles, drivers),
+	"framework/e2e":    slices.Concat(ours("scenarios"), ginkgo, drivers),
+	"scenarios":        slices.Concat(testStyles, drivers),
+	"cmd/treacle-node": slices.Concat(ours("scenarios", "framework", "cleanup", "kindconfig", "load"), kubernetes),
+}
+
+// reached lists the dependencies of a package that are at or below any of the prefixes.
+func reached(t *testing.T, pkg string, prefixes []string) []string {
+	t.Helper()
+	return slices.DeleteFunc(goList(t, "-f", `{{join .Deps "\n"}}`, "./"+pkg), func(dep string) bool {
+		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(dep+"/", prefix+"/") })
+	})
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	for pkg, prefixes := range forbidden {
+		if wrong := reached(t, pkg, prefixes); len(wrong) > 0 {
+			t.Errorf("%s must not depend on %s", pkg, strings.Join(wrong, ", "))
+		}
+	}
+	if len(reached(t, "scenarios", forbidden["report"])) == 0 {
+		t.Error("the check passes a package that breaks the rule")
+	}
+}
+
+// public lists the packages that users can import.
+func public(t *testing.T) []string {
+	t.Helper()
+	return slices.DeleteFunc(goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."), func(pkg string) bool {
+		return pkg == "" || strings.Contains(pkg, "/internal/") || strings.Contains(pkg, "/examples/")
+	})
+}
+
+func TestEveryPublicPackageHasARule(t *testing.T) {
+	for _, pkg := range public(t) {
+		if forbidden[strings.TrimPrefix(pkg, version.Module+"/")] == nil {
+			t.Errorf("%s is public, and has no import rule", pkg)
+		}
+	}
+}
+
+func TestEveryPackageHasADocComment(t *testing.T) {
+	if bare := strings.Join(goList(t, "-f", `{{if and .GoFiles (not .Doc)}}{{.ImportPath}}{{end}}`, "./..."), " "); bare != "" {
+		t.Errorf("no doc comment: %s", bare)
+	}
+}
