@@ -32,6 +32,7 @@ type filesystem struct {
 	handles   handleTable
 	space     meter
 	partials  partialCalls
+	sentBack  map[uint32]bool // by thread; guarded by the node table's lock
 }
 
 func newFilesystem(root *os.File, o Options) (*filesystem, error) {

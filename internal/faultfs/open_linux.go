@@ -46,11 +46,7 @@ func (fs *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Op
 		if err := unix.Fstat(path, &st); err != nil {
 			return err
 		}
-		fs.nodes.mu.Lock()
-		// Someone else deleted it, and the kernel came by a name that it had cached.
-		stale := st.Nlink == 0 && !n.unlinked && n.open == nil && !fs.shared
-		fs.nodes.mu.Unlock()
-		if stale {
+		if fs.sendsBack(in.Pid, n, &st) {
 			return unix.ESTALE
 		}
 		flags := int(in.Flags) & realFlags
@@ -61,6 +57,27 @@ func (fs *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Op
 		fs.opened(n, newDescriptor(fd), flags, &st, in.Pid, out)
 		return nil
 	})
+}
+
+// maxSentBack bounds the threads remembered, since one whose second lookup finds nothing never returns.
+const maxSentBack = 4096
+
+// sendsBack reports whether a thread should look its path up again, because someone else has deleted the
+// file and the kernel came by a name that it had cached. The kernel does that only once, and then shows
+// the error; a file that is deleted just after that second lookup is opened, as on a plain volume.
+func (fs *filesystem) sendsBack(thread uint32, n *node, st *unix.Stat_t) bool {
+	fs.nodes.mu.Lock()
+	defer fs.nodes.mu.Unlock()
+	again := fs.sentBack[thread]
+	delete(fs.sentBack, thread)
+	if again || st.Nlink > 0 || n.unlinked || n.open != nil || fs.shared {
+		return false
+	}
+	if fs.sentBack == nil || len(fs.sentBack) >= maxSentBack {
+		fs.sentBack = map[uint32]bool{}
+	}
+	fs.sentBack[thread] = true
+	return true
 }
 
 // opened makes a handle for a regular file, and takes over real.
