@@ -234,6 +234,3 @@ func (s *Scenario) FixtureOptions() []framework.Option {
 	}
 	return options
 }
-
-// Schema returns the JSON Schema of scenario files, for editors. It has the loads whose drivers are imported.
-func Schema() ([]byte, error) { return scenario.Schema() }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/treacle-test/treacle/internal/scenario"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
 )
@@ -31,7 +32,7 @@ refused, giving every reason with its file and line.`,
 		ValidArgsFunction: completeScenario,
 		RunE: func(command *cobra.Command, paths []string) error {
 			if schema {
-				data, err := scenarios.Schema()
+				data, err := scenario.Schema()
 				if err == nil {
 					_, err = command.OutOrStdout().Write(data)
 				}
