@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -158,6 +159,9 @@ func running(t *testing.T, cmd *exec.Cmd) (line func() string) {
 }
 
 func TestSignalsReachTheCommandOnce(t *testing.T) {
+	// Under nohup a child would inherit SIGHUP as ignored. It never inherits a handler.
+	_, stop := signal.NotifyContext(t.Context(), unix.SIGHUP)
+	defer stop()
 	script := `$| = 1; $SIG{$_} = sub { print "$_[0]\n" } for qw(INT HUP USR1 QUIT); $SIG{TERM} = sub { exit 7 }; print "ready\n"; select undef, undef, undef, 0.02 while 1`
 	cmd := command(t, t.TempDir(), testenv.Program(t, "perl"), "-e", script)
 	line := running(t, cmd)
