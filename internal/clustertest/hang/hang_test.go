@@ -32,8 +32,8 @@ func TestNodes(t *testing.T) {
 	borrow := func(t *testing.T, options ...framework.Option) (*framework.Cluster, error) {
 		return framework.Start(ctx, t.Name(), framework.Kind(kindconfig.Name(kind.Name())), append(options, framework.Out(t.TempDir()))...)
 	}
-	const state = "cat /etc/containerd/cri-base.json; ls /etc/containerd /opt /var/lib; ctr -n k8s.io tasks ls -q | sort"
-	pristine := onWorker(t, state)
+	const files, containers = "cat /etc/containerd/cri-base.json; ls /etc/containerd /opt /var/lib", "ctr -n k8s.io tasks ls -q"
+	pristine, running := onWorker(t, files), strings.Fields(onWorker(t, containers))
 
 	t.Run("a node with no /dev/fuse is named", func(t *testing.T) {
 		onWorker(t, "mv /dev/fuse /dev/fuse.hidden")
@@ -49,8 +49,13 @@ func TestNodes(t *testing.T) {
 		ct.MoreHits(t, ct.Must(f.Inject(ctx, ct.Writer(t, f, 1), faults.Fault{Delay: time.Millisecond}))(t))
 		ct.OK(t, f.Close(ctx))
 		ct.Must(second.Close(ctx))(t)
-		if now := onWorker(t, state); now != pristine {
+		if now := onWorker(t, files); now != pristine {
 			t.Errorf("the node was\n%s\nand is now\n%s", pristine, now)
+		}
+		// There may be more by now: a cluster is ready before its provisioner has started.
+		now := onWorker(t, containers)
+		if len(running) == 0 || slices.ContainsFunc(running, func(id string) bool { return !strings.Contains(now, id) }) {
+			t.Errorf("the node ran %q, and now runs\n%s", running, now)
 		}
 	})
 
@@ -58,8 +63,8 @@ func TestNodes(t *testing.T) {
 		const budget = 3 * time.Second
 		cluster := ct.Must(borrow(t, framework.Budgets(cleanup.Budgets{Faults: budget, Look: budget, Delete: budget, Helpers: budget, Force: budget})))(t)
 		f := ct.Must(cluster.NewFixture(ctx, t.Name()))(t)
-		hour := ct.Must(f.Inject(ctx, ct.Writer(t, f, 1), faults.Fault{Delay: time.Hour}))(t)
-		ct.Until(t, "the writer to sleep", func() bool { return ct.Must(hour.Hits(ctx))(t) > 0 })
+		// The delay is short because cgroup v1 cannot freeze a process that waits for FUSE.
+		ct.MoreHits(t, ct.Must(f.Inject(ctx, ct.Writer(t, f, 1), faults.Fault{Delay: time.Millisecond}))(t))
 		ct.Must(ct.Must(engine.Find(ctx))(t).Output(ctx, "pause", worker.Name()))(t)
 
 		ct.Ends(t, f, report.Broken, "node "+worker.Name(), "db-0")
