@@ -9,7 +9,12 @@ TIMEOUT := 30m
 
 # Tests that make their own clusters run apart from the shared one, so that there is one at a time.
 OWN_CLUSTER := ./internal/clustertest/kind ./internal/clustertest/hang ./internal/clustertest/withengine
-SHARED_CLUSTER = $(shell go list ./internal/clustertest/... | grep -vF $(OWN_CLUSTER:.%=-e %))
+# This one audits the whole shared cluster, so it has it to itself.
+ALONE := ./internal/clustertest/existing
+# The longest come first; go test runs a package once, however often it is named.
+TOGETHER = ./internal/clustertest/scenarios ./internal/clustertest/styles \
+	$(shell go list ./internal/clustertest/... | grep -vF $(patsubst .%,-e %,$(OWN_CLUSTER) $(ALONE)))
+EXAMPLES := ./examples/operator ./examples/...
 UNIT = $(shell go list ./... | grep -v -e /examples/ -e /internal/clustertest -e /ci/checks)
 TOOLS := $(patsubst ci/tools/%/go.mod,bin/%,$(wildcard ci/tools/*/go.mod))
 SCRIPTS = $(shell grep -rlE '^\#!/usr/bin/env bash' ci .ci)
@@ -38,8 +43,9 @@ lint: setup tools ## linters, import rules, the API baseline and the code in the
 
 # One build of everything serves both: it has the other system and the other processor. On Linux, only
 # the packages that make system calls differ by processor, and the helper imports them all.
+# Nothing here is run, so the optimiser is off.
 cross: ## compile for macOS and for arm64
-	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build -gcflags 'all=-N -l -dwarf=false' ./...
 	GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/treacle-node
 
 unit: setup tools ## tests with real mounts and databases but no cluster, with the race detector
@@ -48,7 +54,7 @@ unit: setup tools ## tests with real mounts and databases but no cluster, with t
 # Ginkgo refuses -parallel, so the examples run apart.
 cluster: setup tools ## tests on real kind clusters
 	ci/with-engine $(GOTEST) -p 1 $(OWN_CLUSTER)
-	ci/with-engine go run ./ci/with-cluster sh -ec '$(GOTEST) ./examples/...; $(GOTEST) -p 1 -parallel 4 $(SHARED_CLUSTER)'
+	ci/with-engine go run ./ci/with-cluster sh -ec '$(GOTEST) -p 2 $(EXAMPLES); $(GOTEST) -p 2 -parallel 3 $(TOGETHER); $(GOTEST) -parallel 4 $(ALONE)'
 
 soak: ## unit and cluster, with the full count of every repeated test
 	TREACLE_SOAK=1 $(MAKE) unit cluster TIMEOUT=2h
