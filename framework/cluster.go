@@ -135,6 +135,15 @@ func (c *Cluster) host(ctx context.Context, name string) (*node.Host, error) {
 	return in.host, err
 }
 
+// abandon lets go of a node that does not answer, so that the reports need not wait for it. If it comes
+// back, it restores itself.
+func (c *Cluster) abandon(h *node.Host) {
+	c.mu.Lock()
+	delete(c.hosts, h.Name())
+	c.mu.Unlock()
+	h.Abandon()
+}
+
 // installed lists the nodes that have the helper's program.
 func (c *Cluster) installed() []*node.Host {
 	c.mu.Lock()

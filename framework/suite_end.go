@@ -104,6 +104,9 @@ func (c *Cluster) lastLook(ctx context.Context, own *recorder) {
 				return err
 			}
 			result, err := h.Scan(ctx, scan.Request{Everything: true})
+			if err != nil {
+				c.abandon(h)
+			}
 			// Others may be at work on a borrowed cluster, and may have borrowed ours.
 			result.Traces = slices.DeleteFunc(result.Traces, func(t scan.Trace) bool {
 				ours := past.fixtures[t.Fixture] || past.fixtures[t.Namespace]

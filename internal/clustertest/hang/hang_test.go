@@ -74,9 +74,10 @@ func TestNodes(t *testing.T) {
 			}
 		}
 		ct.Earns(t, f.Close(ctx), report.Broken)
-		run, _ := cluster.Close(ctx) // its last look fails too
-		if run.Verdict() != report.Broken {
-			t.Errorf("the run is %s", run.Verdict())
+		run, err := cluster.Close(ctx)
+		ct.Earns(t, err, report.Broken, "last look")
+		if run.Verdict() != report.Broken || strings.Contains(err.Error(), "restoring node") {
+			t.Errorf("the run is %s, and must not wait to restore that node: %v", run.Verdict(), err)
 		}
 		ct.OK(t, kind.Close(ctx, false))
 		if _, err := kindconfig.Open(ctx, kind.Name()); err == nil {

@@ -37,6 +37,8 @@ spec:
       containers:
         - name: etcd
           image: registry.k8s.io/etcd:3.5.16-0
+          resources:
+            requests: {cpu: 50m} # with none, a busy node can starve it for seconds
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

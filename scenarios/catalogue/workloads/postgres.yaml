@@ -41,6 +41,8 @@ spec:
       containers:
         - name: postgres
           image: postgres:17
+          resources:
+            requests: {cpu: 50m} # with none, a busy node can starve it for seconds
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

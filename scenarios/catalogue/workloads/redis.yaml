@@ -34,6 +34,8 @@ spec:
       containers:
         - name: redis
           image: redis:8.0
+          resources:
+            requests: {cpu: 50m} # with none, a busy node can starve it for seconds
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
