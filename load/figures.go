@@ -123,10 +123,11 @@ func (l *ledger) recovery(marks []mark, stopped time.Duration) (longest time.Dur
 	return longest
 }
 
-// series cuts the run into at most mostSamples intervals, none so short that it has no request.
+// series cuts the run into at most mostSamples intervals. Each has the same number of requests, or a
+// steady rate would be drawn as a comb.
 func (l *ledger) series(start time.Time, stopped time.Duration) []report.Sample {
-	width := sampleWidth
-	for width < l.interval || stopped > width*mostSamples {
+	width := l.due(l.dueBefore(sampleWidth))
+	for stopped > width*mostSamples {
 		width *= 2
 	}
 	var samples []report.Sample

@@ -2,6 +2,7 @@ package load
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -92,5 +93,13 @@ func TestALongRunHasABoundedRecord(t *testing.T) {
 	}
 	if len(series) > mostSamples || counted != requests || len(l.causes) > keptCauses {
 		t.Errorf("%d samples hold %d errors; %d causes kept", len(series), counted, len(l.causes))
+	}
+}
+
+func TestASteadyRateGivesEqualSamples(t *testing.T) {
+	l, stopped := history("............")
+	series := l.series(time.Now(), stopped)
+	if len(series) != 4 || slices.ContainsFunc(series, func(s report.Sample) bool { return s.Requests != 3 }) {
+		t.Errorf("12 requests gave the samples %+v", series)
 	}
 }
