@@ -358,6 +358,6 @@ func userThread(t testing.TB, umask int) func(do func()) {
 	check(t, <-done)
 	return func(do func()) {
 		calls <- do
-		<-done
+		check(t, <-done)
 	}
 }
