@@ -15,7 +15,7 @@ type Options struct {
 	Rate float64 `yaml:"rate" doc:"Requests due each second. Default 25, or 2 for a command." zero:"leave it out for the default"`
 	// Timeout is how long after it was due a request counts as failed: 5s, and at most 15m.
 	Timeout time.Duration `yaml:"timeout" doc:"How long after it was due a request counts as failed. Default 5s." zero:"leave it out for the default"`
-	// Connections caps the requests in flight: 64, and at most 10,000. They are opened on demand.
+	// Connections caps the requests in flight: 64, and at most 10,000.
 	Connections int `yaml:"connections" doc:"The most requests in flight. Default 64." zero:"leave it out for the default"`
 	// ValueSize is the bytes in each value: 64. From 16 to 1 MiB.
 	ValueSize int `yaml:"valueSize" doc:"Bytes in each value. Default 64." zero:"leave it out for the default"`

@@ -11,7 +11,7 @@ import (
 
 const (
 	listEvery  = time.Second            // how stale the list of members may be
-	lookBudget = 3 * time.Second        // for listing the members, and for probing them
+	lookBudget = 3 * time.Second        // for listing the members, for probing them, and for filling the pool
 	avoidFor   = time.Second            // how long a member that failed is passed over for others
 	retryWait  = 100 * time.Millisecond // the least time between attempts on a member that is down
 	// mostDials bounds the connections that requests open to one member at once. Each is a costly
@@ -132,6 +132,22 @@ func (p *pool) probe(ctx context.Context) {
 			})
 		}
 	}
+}
+
+// fill opens connections until there are n, or one fails. Once a store is slow, so is logging in to it, and
+// requests that had to wait for that would show the pool's growth as the store's latency.
+func (p *pool) fill(ctx context.Context, n int) {
+	if n == 0 || ctx.Err() != nil {
+		return
+	}
+	_ = p.use(ctx, func(c Client) error { // requests open what is missing
+		switch c.(type) {
+		case *httpClient, httpReader: // it has no login, and a silent connection can block a simple server
+		default:
+			p.fill(ctx, n-1)
+		}
+		return nil
+	})
 }
 
 func (p *pool) list(ctx context.Context) error {

@@ -39,3 +39,40 @@ func TestABacklogDoesNotOpenAConnectionForEachRequest(t *testing.T) {
 		}
 	})
 }
+
+// laggard is a store that, once slow, takes 400ms over a write and a second over a login.
+type laggard struct{ slow atomic.Bool }
+
+func (d *laggard) lag(by time.Duration) {
+	if d.slow.Load() {
+		time.Sleep(by)
+	}
+}
+
+func (d *laggard) Connect(context.Context, Member) (Client, error) {
+	d.lag(time.Second)
+	return d, nil
+}
+
+func (d *laggard) Write(context.Context, string, string) error {
+	d.lag(400 * ms)
+	return nil
+}
+func (*laggard) Close() error { return nil }
+
+func TestASlowStoresLatencyHasNoLoginsInIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		driver := &laggard{}
+		run, err := Start(t.Context(), driver, Endpoint{Members: func(context.Context) ([]string, error) { return []string{"a"}, nil }}, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		driver.slow.Store(true)
+		if f, err := run.Observe(t.Context(), 4*time.Second); err != nil || f.Errors != 0 || f.Latency.Max != 400*ms {
+			t.Errorf("got %+v, %v", f, err)
+		}
+		if _, err := run.Finish(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+}

@@ -68,6 +68,9 @@ func Start(ctx context.Context, d Driver, e Endpoint, o Options) (*Run, error) {
 		return nil, err
 	}
 	r.pool.probe(ctx)
+	spares, cancel := context.WithTimeout(ctx, lookBudget)
+	r.pool.fill(spares, min(o.Connections, r.ledger.dueBefore(time.Second)))
+	cancel()
 	pacing, stop := context.WithCancel(running)
 	r.stopPacing, r.start = stop, time.Now()
 	go r.pace(pacing, running)
