@@ -20,12 +20,8 @@ import (
 const (
 	// leftoverGrace is how long processes that outlive the command have between SIGTERM and SIGKILL.
 	leftoverGrace = 2 * time.Second
-	// stopGrace is how long a fault may block a command that has been told to stop.
-	stopGrace = 5 * time.Second
 	// drainBudget is how long the last closes have to reach the server.
 	drainBudget = 2 * time.Second
-	// echoWindow is how far apart the front and the keeper may get one signal that was sent to their process group.
-	echoWindow = 50 * time.Millisecond
 )
 
 // keep is the keeper's main function.
@@ -117,52 +113,6 @@ func mount(p plan, set *rules.Set) (*faultfs.Server, error) {
 		return nil, err
 	}
 	return faultfs.Mount(p.Dir, root, faultfs.Options{Rules: set, Cache: p.Cache, Source: "treacle:exec-" + strconv.Itoa(os.Getpid())})
-}
-
-// relay passes the front's signals to the command, and kills the command if the front dies.
-// Ctrl-C goes to the whole process group, and a second one means "stop now" to many programs, so a
-// signal that the keeper got too is one that the command already has.
-func relay(command *os.Process, forwarded <-chan syscall.Signal, own <-chan os.Signal, set *rules.Set) {
-	got := map[os.Signal]time.Time{}
-	for {
-		select {
-		case s := <-own:
-			got[s] = time.Now()
-		case s, alive := <-forwarded:
-			if !alive {
-				endDescendants(0, nil)
-				return
-			}
-			arrived := time.Now()
-			for window := time.After(echoWindow); window != nil; {
-				select {
-				case s := <-own:
-					got[s] = time.Now()
-				case <-window:
-					window = nil
-				}
-			}
-			if got[s].Before(arrived.Add(-echoWindow)) || !inOwnGroup(command.Pid) {
-				_ = command.Signal(s)
-			}
-			if s == unix.SIGINT || s == unix.SIGTERM || s == unix.SIGQUIT {
-				time.AfterFunc(stopGrace, func() { unblock(set, s) })
-			}
-		}
-	}
-}
-
-// unblock ends the faults if they keep a signal from its handler, which cannot run while its thread waits.
-func unblock(set *rules.Set, s syscall.Signal) {
-	if set.LongestWait() > stopGrace/2 {
-		fmt.Fprintf(os.Stderr, "treacle: a call is still waiting %v after %s, so the faults end here\n", stopGrace, unix.SignalName(s))
-		set.Clear()
-	}
-}
-
-func inOwnGroup(pid int) bool {
-	group, err := unix.Getpgid(pid)
-	return err == nil && group == unix.Getpgrp()
 }
 
 // reapUntil collects orphans until the command ends, and returns its exit code as a shell would.

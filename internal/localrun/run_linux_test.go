@@ -176,6 +176,16 @@ func TestSignalsReachTheCommandOnce(t *testing.T) {
 			t.Fatalf("sent %v, and the command got %s", c.signal, got)
 		}
 	}
+	// A busy machine can keep treacle from a Ctrl-C that the command has long had.
+	check(t, unix.Kill(pid, unix.SIGSTOP))
+	check(t, unix.Kill(-pid, unix.SIGINT))
+	first := line()
+	time.Sleep(2 * keeperLag)
+	check(t, unix.Kill(pid, unix.SIGCONT))
+	check(t, unix.Kill(pid, unix.SIGUSR1))
+	if second := line(); first != "INT" || second != "USR1" {
+		t.Fatalf("sent INT and USR1, and the command got %s and %s", first, second)
+	}
 	check(t, cmd.Process.Signal(unix.SIGTERM))
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 7 {
 		t.Errorf("got %v, want the command's own code, 7", cmd.ProcessState)
