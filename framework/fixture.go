@@ -142,11 +142,7 @@ func (f *Fixture) Client() kubernetes.Interface { return f.kube.Typed }
 func (f *Fixture) Seed() int64 { return f.settings.seed }
 
 // Fail records why the test fails, unless err is nil. An error from this package keeps its verdict; see [Verdict].
-func (f *Fixture) Fail(err error) {
-	if err != nil {
-		f.record.fail(err)
-	}
-}
+func (f *Fixture) Fail(err error) { f.record.fail(err) }
 
 // Record returns the test's record so far.
 func (f *Fixture) Record() report.Test { return f.record.snapshot() }

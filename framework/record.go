@@ -96,8 +96,11 @@ func addOnce(problems []report.Problem, p report.Problem) []report.Problem {
 	return append(problems, p)
 }
 
-// fail records an error that the test itself has reported.
+// fail records an error that the test itself has reported, if any.
 func (r *recorder) fail(err error) {
+	if err == nil {
+		return
+	}
 	r.edit(func(t *report.Test) {
 		t.Problems = addOnce(t.Problems, report.Problem{Verdict: verdict.Of(err), Message: err.Error()})
 	})
