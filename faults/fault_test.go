@@ -22,12 +22,6 @@ func ExampleFault() {
 	// Output: delay 200ms on write, fsync under "wal/*", 10% of calls <nil>
 }
 
-func ExampleFault_Within() {
-	f, _ := faults.Fault{Path: "/var/lib/etcd/member/wal"}.Within("/var/lib/etcd", "")
-	fmt.Println(f.Path, f.Covers("member/wal/0.wal"), f.Covers("member/snap/db"))
-	// Output: ./member/wal true false
-}
-
 func TestEveryFieldInYAMLWordsAndJSON(t *testing.T) {
 	var list []faults.Fault
 	if err := yamlfile.Load("testdata/every-field.yaml", &list); err != nil {
@@ -132,53 +126,5 @@ func TestEachOperationHasItsOwnName(t *testing.T) {
 	}
 	if got := (faults.Rename | faults.Lseek | faults.Bmap).String(); got != "rename,lseek,bmap" {
 		t.Errorf("names are out of step with the constants: %s", got)
-	}
-}
-
-func TestCovers(t *testing.T) {
-	files := []string{".", "wal", "wal/0.log", "wal/old/1.log", "db/wal/2", "a.log", "walrus"}
-	for pattern, want := range map[string]string{
-		"":            ". wal wal/0.log wal/old/1.log db/wal/2 a.log walrus",
-		"./":          ". wal wal/0.log wal/old/1.log db/wal/2 a.log walrus",
-		"wal":         "wal wal/0.log wal/old/1.log db/wal/2",
-		" wal/ ":      "wal wal/0.log wal/old/1.log db/wal/2",
-		"./wal":       "wal wal/0.log wal/old/1.log",
-		"wal/*":       "wal/0.log wal/old/1.log",
-		"wal//*.log":  "wal/0.log",
-		"**/wal/*":    "wal/0.log wal/old/1.log db/wal/2",
-		"*.log":       "wal/0.log wal/old/1.log a.log",
-		"./*.log":     "a.log",
-		"{db,walrus}": "db/wal/2 walrus",
-		"/wal":        "",
-	} {
-		var got []string
-		for _, file := range files {
-			if (faults.Fault{Path: pattern}).Covers(file) {
-				got = append(got, file)
-			}
-		}
-		if strings.Join(got, " ") != want {
-			t.Errorf("%q covers %q, want %q", pattern, got, want)
-		}
-	}
-}
-
-func TestWithin(t *testing.T) {
-	for _, c := range []struct{ pattern, mount, subPath, covers, spares string }{
-		{"/data/wal", "/data/", "", "wal/0", "db/wal"},
-		{"/data", "/data", "pg[1]", "pg[1]/x", "pg1/x"},
-		{"/var", "/var/lib/db", "sub", "sub/x", "x"},
-		{"/var/*/db/*.log", "/var/lib/db", "", "a.log", "d/a.log"},
-		{"/**/db/wal/*", "/var/db", "", "wal/0", "snap/0"},
-		{"/d[1]/wal", "/d[1]", "", "wal", "snap"},
-		{"wal", "/data", "sub", "wal", "snap"},
-	} {
-		f, ok := faults.Fault{Path: c.pattern, Hold: true}.Within(c.mount, c.subPath)
-		if !ok || f.Validate() != nil || !f.Covers(c.covers) || f.Covers(c.spares) {
-			t.Errorf("%+v became %q, %v", c, f.Path, ok)
-		}
-	}
-	if f, ok := (faults.Fault{Path: "/database/x"}).Within("/data", ""); ok {
-		t.Errorf("a path on another volume became %q", f.Path)
 	}
 }

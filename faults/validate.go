@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/treacle-test/treacle/internal/glob"
 )
 
 // maxOccurrences bounds the work of corrupting one call.
@@ -48,7 +50,7 @@ const negative = "it must not be negative"
 func (f Fault) checkSelection(p *problems) {
 	p.when(f.Ops&^All != 0, "ops", "it has bits that name no operation; combine this package's constants with |")
 	p.when(f.Ops != 0 && f.Ops&^Inert == 0, "ops", fmt.Sprintf("no caller waits on %s, so the fault could never hit; close is flush, and access is getattr", f.Ops))
-	p.add("path", checkPath(f.Path))
+	p.add("path", glob.Check(f.Path))
 	p.add("percent", f.Percent.check())
 	p.when(f.After < 0, "after", negative)
 	p.when(f.Count < 0, "count", negative)

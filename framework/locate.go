@@ -13,7 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/glob"
 	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/protocol"
 	"github.com/treacle-test/treacle/internal/verdict"
@@ -96,7 +96,7 @@ func (l locator) pins(pattern string) ([]pin, error) {
 			if pattern != "" && !strings.Contains(strings.TrimSuffix(pattern, "/"), "/") {
 				pattern = "**/" + pattern
 			}
-			pattern = path.Join(faults.EscapePath(dir), pattern)
+			pattern = path.Join(glob.Escape(dir), pattern)
 		}
 		pins, err := l.holding(dir, pattern)
 		if len(pins) == 0 && err == nil {
@@ -113,9 +113,9 @@ func (l locator) pins(pattern string) ([]pin, error) {
 	}
 	for _, m := range l.mounts {
 		// An absolute pattern that starts above the mounts, such as /**, chooses all that it reaches.
-		fault, reaches := faults.Fault{Path: pattern}.Within(m.dir, m.subPath)
+		inside, reaches := glob.Within(pattern, m.dir, m.subPath)
 		if _, has := byKey[l.volumes[m.volume].key]; l.chosen(m) && reaches && !has && (!m.pending || !path.IsAbs(pattern)) {
-			byKey[l.volumes[m.volume].key] = l.pin(m, fault.Path)
+			byKey[l.volumes[m.volume].key] = l.pin(m, inside)
 		}
 	}
 	pins := slices.SortedFunc(maps.Values(byKey), func(a, b pin) int { return cmp.Compare(a.volume.name, b.volume.name) })
@@ -162,11 +162,11 @@ func (l locator) holding(dir, pattern string) ([]pin, error) {
 		if !l.chosen(inner) || inner.pending {
 			continue
 		}
-		fault, reaches := faults.Fault{Path: pattern}.Within(dir, path.Join(inner.subPath, rest))
+		inside, reaches := glob.Within(pattern, dir, path.Join(inner.subPath, rest))
 		if !reaches {
 			return nil, verdict.Refuse("the fault's path %s is not below the target's, %s", pattern, dir)
 		}
-		found := l.pin(inner, fault.Path)
+		found := l.pin(inner, inside)
 		found.dir = path.Join(inner.subPath, rest)
 		return []pin{found}, nil
 	}

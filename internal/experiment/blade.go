@@ -11,6 +11,7 @@ import (
 	operator "k8s.io/apimachinery/pkg/selection"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/glob"
 	"github.com/treacle-test/treacle/internal/selection"
 	"github.com/treacle-test/treacle/internal/yamlfile"
 )
@@ -157,7 +158,7 @@ func (m matchers) fault(experiment *yamlfile.Node, name string) faults.Fault {
 		m["random"].Warnf("random is not used: errno is set")
 	}
 	if prefix := m["path"]; prefix != nil {
-		if f.Path = faults.EscapePath(prefix.Text); !strings.HasSuffix(f.Path, "/") {
+		if f.Path = glob.Escape(prefix.Text); !strings.HasSuffix(f.Path, "/") {
 			f.Path += "*"
 		}
 		if !path.IsAbs(prefix.Text) {

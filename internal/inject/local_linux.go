@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/attach"
+	"github.com/treacle-test/treacle/internal/glob"
 	"github.com/treacle-test/treacle/internal/scan"
 	"github.com/treacle-test/treacle/report"
 )
@@ -42,7 +43,7 @@ func (l *Local) clean() (err error) {
 	l.Faults = slices.Clone(l.Faults)
 	for i, f := range l.Faults {
 		var inside bool
-		if l.Faults[i], inside = f.Within(l.Dir, ""); !inside {
+		if l.Faults[i].Path, inside = glob.Within(f.Path, l.Dir, ""); !inside {
 			return fmt.Errorf("the path %q is outside %s, so it could match nothing", f.Path, l.Dir)
 		}
 	}

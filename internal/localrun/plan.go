@@ -14,9 +14,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/glob"
 )
 
 // Exit codes of the run's own, as env and timeout have them.
@@ -122,11 +124,11 @@ func (p plan) resolved() (plan, error) {
 	if top := strings.Split(p.Dir, "/")[1]; top == "" || top == "proc" || top == "sys" || p.Dir == "/dev" {
 		return p, fmt.Errorf("--dir: %s cannot be wrapped; name the directory that holds the data", p.Dir)
 	}
-	relative := make([]faults.Fault, len(p.Faults))
+	relative := slices.Clone(p.Faults)
 	for i, f := range p.Faults {
 		var inside bool
-		if relative[i], inside = f.Within(p.Dir, ""); !inside {
-			relative[i], inside = f.Within(typed, "")
+		if relative[i].Path, inside = glob.Within(f.Path, p.Dir, ""); !inside {
+			relative[i].Path, inside = glob.Within(f.Path, typed, "")
 		}
 		if !inside {
 			return p, fmt.Errorf("path: %q is outside %s; write it from that directory, with no leading slash", f.Path, p.Dir)

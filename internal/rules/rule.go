@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/glob"
 )
 
 // spec is one version of a fault. It never changes.
@@ -18,7 +19,7 @@ type spec struct {
 }
 
 func (s *spec) selects(c Call) bool {
-	return s.ops&c.Op != 0 && (s.Covers(c.Path) || c.NewPath != "" && s.Covers(c.NewPath))
+	return s.ops&c.Op != 0 && (glob.Covers(s.Path, c.Path) || c.NewPath != "" && glob.Covers(s.Path, c.NewPath))
 }
 
 func (s *spec) slows() bool {

@@ -1,4 +1,5 @@
-package faults
+// Package glob gives a fault's path its meaning: which files it covers, and what is left of it inside a volume.
+package glob
 
 import (
 	"errors"
@@ -16,10 +17,10 @@ const (
 	maxBraces = 8
 )
 
-// Covers reports whether Path selects a file, named from the volume's root, which is itself ".".
-// An absolute Path covers nothing until [Fault.Within] has translated it.
-func (f Fault) Covers(file string) bool {
-	pattern := strings.TrimSpace(f.Path)
+// Covers reports whether pattern selects a file, named from the volume's root, which is itself ".".
+// An absolute pattern covers nothing until [Within] has translated it.
+func Covers(pattern, file string) bool {
+	pattern = strings.TrimSpace(pattern)
 	switch clean := path.Clean(pattern); {
 	case clean == ".":
 		return true
@@ -38,26 +39,25 @@ func (f Fault) Covers(file string) bool {
 	return true
 }
 
-// Within translates an absolute Path for a volume whose directory subPath ("" for its root) is
-// mounted at mountPoint. It reports false if Path can match nothing there. A relative Path is
+// Within translates an absolute pattern for a volume whose directory subPath ("" for its root) is
+// mounted at mountPoint. It reports false if the pattern can match nothing there. A relative pattern is
 // returned as it is. Symlinks are not resolved.
-func (f Fault) Within(mountPoint, subPath string) (Fault, bool) {
-	pattern := strings.TrimSpace(f.Path)
-	if !path.IsAbs(pattern) {
-		return f, true
+func Within(pattern, mountPoint, subPath string) (string, bool) {
+	trimmed := strings.TrimSpace(pattern)
+	if !path.IsAbs(trimmed) {
+		return pattern, true
 	}
-	rests := remainders(segments(pattern), segments(mountPoint))
+	rests := remainders(segments(trimmed), segments(mountPoint))
 	slices.Sort(rests)
 	rests = slices.Compact(rests)
 	if len(rests) == 0 {
-		return f, false
+		return pattern, false
 	}
 	rest := rests[0]
 	if rest != "" && len(rests) > 1 {
 		rest = "{" + strings.Join(rests, ",") + "}"
 	}
-	f.Path = "./" + strings.TrimPrefix(path.Join("/", EscapePath(subPath), rest), "/")
-	return f, true
+	return "./" + strings.TrimPrefix(path.Join("/", Escape(subPath), rest), "/"), true
 }
 
 func segments(p string) []string {
@@ -79,12 +79,13 @@ func remainders(pattern, dir []string) []string {
 	return nil
 }
 
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
+var escaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
 
-// EscapePath quotes a literal path for use in a [Fault]'s Path.
-func EscapePath(literal string) string { return globEscaper.Replace(literal) }
+// Escape quotes a literal path for use in a pattern.
+func Escape(literal string) string { return escaper.Replace(literal) }
 
-func checkPath(pattern string) error {
+// Check refuses a pattern that is malformed, leaves the volume, or would be slow to match.
+func Check(pattern string) error {
 	pattern = strings.TrimSpace(pattern)
 	switch {
 	case len(pattern) > maxPath:
