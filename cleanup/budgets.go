@@ -1,9 +1,6 @@
 package cleanup
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // Budgets are the most that each stage of a teardown may take. A zero field keeps its default.
 type Budgets struct {
@@ -20,16 +17,4 @@ type Budgets struct {
 	Helpers time.Duration
 	// Force is for removing what is left after the verdict: 30s.
 	Force time.Duration
-}
-
-// Or fills the zero fields from other, and any that remain from the defaults.
-func (b Budgets) Or(other Budgets) Budgets {
-	return Budgets{
-		Faults:      cmp.Or(b.Faults, other.Faults, 10*time.Second),
-		Experiments: cmp.Or(b.Experiments, other.Experiments, 30*time.Second),
-		Look:        cmp.Or(b.Look, other.Look, 30*time.Second),
-		Delete:      cmp.Or(b.Delete, other.Delete, 60*time.Second),
-		Helpers:     cmp.Or(b.Helpers, other.Helpers, 10*time.Second),
-		Force:       cmp.Or(b.Force, other.Force, 30*time.Second),
-	}
 }

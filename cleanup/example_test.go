@@ -18,9 +18,3 @@ func ExampleClaims_AwaitOrphans() {
 		fmt.Println(err)
 	}
 }
-
-func ExampleBudgets_Or() {
-	budgets := cleanup.Budgets{Delete: 20 * time.Second}.Or(cleanup.Budgets{})
-	fmt.Println(budgets.Delete, budgets.Look)
-	// Output: 20s 30s
-}

@@ -40,7 +40,13 @@ type settings struct {
 }
 
 func defaults() settings {
-	return settings{out: cmp.Or(os.Getenv("TREACLE_OUT"), "artifacts"), progress: io.Discard, ready: 3 * time.Minute}
+	return settings{
+		out: cmp.Or(os.Getenv("TREACLE_OUT"), "artifacts"), progress: io.Discard, ready: 3 * time.Minute,
+		budgets: cleanup.Budgets{
+			Faults: 10 * time.Second, Experiments: 30 * time.Second, Look: 30 * time.Second,
+			Delete: time.Minute, Helpers: 10 * time.Second, Force: 30 * time.Second,
+		},
+	}
 }
 
 // with returns a changed copy. No option alters a slice in place.
@@ -49,11 +55,10 @@ func (s settings) with(options []Option) (settings, error) {
 		option(&s)
 	}
 	errs := []error{s.cache.UnmarshalText([]byte(s.cache))}
-	b := s.budgets.Or(cleanup.Budgets{})
+	b := s.budgets
 	if least := min(s.ready, b.Faults, b.Experiments, b.Look, b.Delete, b.Helpers, b.Force); least < time.Millisecond {
 		errs = append(errs, fmt.Errorf("a budget of %s is too short; write it with its unit, such as 30*time.Second", least))
 	}
-	s.budgets = b
 	if s.attach && s.cache == faults.Page {
 		errs = append(errs, errors.New("attaching needs the direct cache mode, since the workload keeps some real files; leave Cache unset"))
 	}
@@ -92,7 +97,16 @@ func ReadyWithin(budget time.Duration) Option { return func(s *settings) { s.rea
 
 // Budgets sets the budgets of teardown. A zero field keeps the value that it had.
 func Budgets(budgets cleanup.Budgets) Option {
-	return func(s *settings) { s.budgets = budgets.Or(s.budgets) }
+	return func(s *settings) {
+		s.budgets = cleanup.Budgets{
+			Faults:      cmp.Or(budgets.Faults, s.budgets.Faults),
+			Experiments: cmp.Or(budgets.Experiments, s.budgets.Experiments),
+			Look:        cmp.Or(budgets.Look, s.budgets.Look),
+			Delete:      cmp.Or(budgets.Delete, s.budgets.Delete),
+			Helpers:     cmp.Or(budgets.Helpers, s.budgets.Helpers),
+			Force:       cmp.Or(budgets.Force, s.budgets.Force),
+		}
+	}
 }
 
 // Ignore adds rules for findings that do not count. A look that failed cannot be ignored.
