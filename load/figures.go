@@ -127,6 +127,7 @@ func (l *ledger) recovery(marks []mark, stopped time.Duration) (longest time.Dur
 // steady rate would be drawn as a comb.
 func (l *ledger) series(start time.Time, stopped time.Duration) []report.Sample {
 	width := l.due(l.dueBefore(sampleWidth))
+	stopped = l.due(l.dueBefore(stopped)) // the last request has a whole turn too, or it would be drawn as a spike
 	for stopped > width*mostSamples {
 		width *= 2
 	}

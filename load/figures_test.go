@@ -103,3 +103,11 @@ func TestASteadyRateGivesEqualSamples(t *testing.T) {
 		t.Errorf("12 requests gave the samples %+v", series)
 	}
 }
+
+func TestALoadThatStopsBetweenRequestsEndsAtItsRate(t *testing.T) {
+	l, _ := history("....")
+	series := l.series(time.Now(), l.due(3)+ms)
+	if last := series[len(series)-1]; last.Requests != 1 || last.Width != l.interval {
+		t.Errorf("at one request in %s, the last sample has %d in %s", l.interval, last.Requests, last.Width)
+	}
+}
