@@ -1,6 +1,7 @@
 package kindconfig
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kind/pkg/apis/config/defaults"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
+
+	"github.com/treacle-test/treacle/internal/yamlfile"
 )
 
 const (
@@ -26,7 +29,7 @@ func (s *settings) planNodes() error {
 	case s.configFile != "":
 		config, err := readConfig(s.configFile)
 		if err != nil {
-			return fmt.Errorf("kind config %s: %w", s.configFile, err)
+			return fmt.Errorf("kind config %w", err)
 		}
 		s.config = config
 	case s.config != nil:
@@ -56,20 +59,28 @@ func (s *settings) planNodes() error {
 	return nil
 }
 
+// readConfig's errors start with the path.
 func readConfig(path string) (*v1alpha4.Cluster, error) {
-	file, err := os.Open(path)
+	text, err := yamlfile.Bytes(path)
 	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
-	if err != nil {
-		return nil, errors.Unwrap(err)
+		return nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 	}
 	if len(text) > maxConfigBytes {
-		return nil, errors.New("larger than the limit of 1 MiB")
+		return nil, fmt.Errorf("%s: larger than the limit of 1 MiB", path)
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(string(text)))
+	if _, err := yamlfile.Parse(path, text); err != nil {
+		return nil, err
+	}
+	config, err := decodeConfig(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, nil
+}
+
+// decodeConfig uses the library that kind's types were written for: some of them decode themselves.
+func decodeConfig(text []byte) (*v1alpha4.Cluster, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	var configs []*v1alpha4.Cluster
 	for {

@@ -119,7 +119,7 @@ func TestBadInputIsRefusedBeforeAnEngineIsNeeded(t *testing.T) {
 	refuse(StartWithin(0))
 	refuse(ConfigFile("kind.yaml"))
 	refuse(ConfigFile("."))
-	for _, text := range []string{"", header + "nodez: []", header + "---\n" + header, "kind: Pod", "nodes: [", strings.Repeat("#", 2<<20)} {
+	for _, text := range []string{"", header + "nodez: []", header + "---\n" + header, "kind: Pod", "nodes: [", header + "nodes:\n\t- role: worker\n", strings.Repeat("#", 2<<20)} {
 		if err := os.WriteFile("kind.yaml", []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
