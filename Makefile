@@ -9,10 +9,11 @@ TIMEOUT := 30m
 
 # Tests that make their own clusters run apart from the shared one, so that there is one at a time.
 OWN_CLUSTER := ./internal/clustertest/kind ./internal/clustertest/hang ./internal/clustertest/withengine
-# This one audits the whole shared cluster, so it has it to itself.
-ALONE := ./internal/clustertest/existing
-# The longest come first; go test runs a package once, however often it is named.
-TOGETHER = ./internal/clustertest/scenarios ./internal/clustertest/styles \
+# These have the shared cluster to themselves. The first runs nine etcd members at once and expects them to
+# answer in time, which takes both cores of a small machine. The second audits the whole cluster.
+ALONE := ./internal/clustertest/scenarios ./internal/clustertest/existing
+# The longest comes first; go test runs a package once, however often it is named.
+TOGETHER = ./internal/clustertest/styles \
 	$(shell go list ./internal/clustertest/... | grep -vF $(patsubst .%,-e %,$(OWN_CLUSTER) $(ALONE)))
 EXAMPLES := ./examples/operator ./examples/...
 UNIT = $(shell go list ./... | grep -v -e /examples/ -e /internal/clustertest -e /ci/checks)
@@ -54,7 +55,7 @@ unit: setup tools ## tests with real mounts and databases but no cluster, with t
 # Ginkgo refuses -parallel, so the examples run apart.
 cluster: setup tools ## tests on real kind clusters
 	ci/with-engine $(GOTEST) -p 1 $(OWN_CLUSTER)
-	ci/with-engine go run ./ci/with-cluster sh -ec '$(GOTEST) -p 2 $(EXAMPLES); $(GOTEST) -p 2 -parallel 3 $(TOGETHER); $(GOTEST) -parallel 4 $(ALONE)'
+	ci/with-engine go run ./ci/with-cluster sh -ec '$(GOTEST) -p 2 $(EXAMPLES); $(GOTEST) -p 2 -parallel 3 $(TOGETHER); $(GOTEST) -p 1 -parallel 4 $(ALONE)'
 
 soak: ## unit and cluster, with the full count of every repeated test
 	TREACLE_SOAK=1 $(MAKE) unit cluster TIMEOUT=2h

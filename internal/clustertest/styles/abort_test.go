@@ -52,8 +52,9 @@ func (c *child) endedWell(want outcomes) {
 	}
 }
 
+// Not parallel: at the deadline a child has one minute to tear down, and the package's other children
+// would take the processor from it.
 func TestAbortWhileStalled(t *testing.T) {
-	t.Parallel()
 	ct.OK(t, build())
 	var toStall time.Duration
 
