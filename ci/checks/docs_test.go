@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/format/scenario"
 	"github.com/treacle-test/treacle/internal/format/step"
 	"github.com/treacle-test/treacle/internal/format/yamlfile"
@@ -80,6 +81,9 @@ func (c compiler) compile(code string) error {
 			code += "\nvar suite *spec.Suite"
 		}
 		code = surroundings + imports + code
+	} else if strings.Contains(code, " suite.") && !strings.Contains(code, "var suite ") { // Another file of its package has it.
+		clause, rest, _ := strings.Cut(code, "\n")
+		code = clause + "\nimport other \"github.com/treacle-test/treacle/framework/spec\"\n" + rest + "var suite *other.Suite"
 	}
 	_, errs := c.check("manual", code)
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return strings.HasSuffix(err.Error(), "is not used") })...)
@@ -93,7 +97,7 @@ func TestGoInTheManualCompiles(t *testing.T) {
 	}
 }
 
-// lint takes a list of faults, a scenario or some of its fields, or a Chaos Mesh or ChaosBlade manifest.
+// lint takes a list of faults, a scenario or some of its fields, a workload, or a Chaos Mesh or ChaosBlade manifest.
 func lint(text string) error {
 	file, err := yamlfile.Parse("yaml", []byte(text))
 	if err != nil {
@@ -102,6 +106,9 @@ func lint(text string) error {
 	top := file.Documents[0]
 	if top.Kind == yamlfile.List {
 		return yamlfile.Unmarshal("yaml", []byte(text), new([]faults.Fault))
+	}
+	if strings.HasPrefix(text, "apiVersion: apps/") {
+		return framework.YAML("yaml", text).Validate()
 	}
 	if top.Get("kind") == nil {
 		for _, field := range [][2]string{
@@ -130,9 +137,38 @@ func TestYAMLInTheManualIsAccepted(t *testing.T) {
 	}
 }
 
-func TestLinksInTheManualLeadSomewhere(t *testing.T) {
-	eachMatch(t, `\]\(([^):#]+)(?:#[^)]*)?\)`, func(page, link string) error {
-		_, err := os.Stat(filepath.Join(filepath.Dir(page), link))
+var (
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
+)
+
+// follow requires that a link's file exists, and has the heading that the link names.
+func follow(page, link string) error {
+	path, anchor, _ := strings.Cut(link, "#")
+	if path != "" {
+		page = filepath.Join(filepath.Dir(page), path)
+	}
+	if anchor == "" {
+		_, err := os.Stat(page)
 		return err
-	})
+	}
+	text, err := os.ReadFile(page)
+	if err != nil {
+		return err
+	}
+	for _, match := range heading.FindAllStringSubmatch(string(text), -1) {
+		if strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-") == anchor {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s has no heading for #%s", page, anchor)
+}
+
+func TestLinksInTheManualLeadSomewhere(t *testing.T) {
+	eachMatch(t, `\]\(([^):]+)\)`, follow)
+	for _, link := range []string{"docs/none.md", "docs/faults.md#none", "#none"} {
+		if follow(root+"/README.md", link) == nil {
+			t.Errorf("the link %s passes", link)
+		}
+	}
 }
