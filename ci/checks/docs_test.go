@@ -63,6 +63,7 @@ import (
 	"github.com/treacle-test/treacle/framework/spec"
 	"github.com/treacle-test/treacle/kindconfig"
 	"github.com/treacle-test/treacle/load"
+	"github.com/treacle-test/treacle/load/redis"
 	"github.com/treacle-test/treacle/scenarios"
 )
 `
