@@ -79,7 +79,7 @@ func (f *Fixture) StartLoad(ctx context.Context, l Load) (*load.Run, error) {
 		return nil, err
 	}
 	f.watcher.AddLoad(run)
-	f.record.Listen(func(e report.Event) { run.Mark(e.Kind) })
+	f.record.Listen(func(e report.Event) { run.MarkAt(e.At, e.Kind) })
 	f.record.Event(report.EventStep, "started load %s on %s", run.Name(), pods)
 	return run, nil
 }

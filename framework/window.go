@@ -10,7 +10,8 @@ import (
 )
 
 // Observe lets time pass, and judges what the loads, the pods and the faults did in it. A miss is a failure that
-// names each figure, and is an [expect.MissError].
+// names each figure, and is an [expect.MissError]. The report shows the window's figures beside those of the last
+// window named [expect.Baseline].
 func (f *Fixture) Observe(ctx context.Context, d time.Duration, want expect.Window) error {
 	if d <= 0 {
 		return verdict.Refuse("nothing can be observed in %v", d)

@@ -94,38 +94,6 @@ func (l *ledger) longestOutage(last time.Duration, successes, failures []time.Du
 	return longest
 }
 
-// mark is a moment at which the test changed something.
-type mark struct {
-	at      time.Duration
-	recover bool // whether clients are expected to recover from here
-}
-
-// recovery is the longest time from a mark until the first success that follows every failure
-// up to the next mark. Waiting out the failures matters: a killed pod often answers once more.
-func (l *ledger) recovery(marks []mark, stopped time.Duration) (longest time.Duration) {
-	for i, m := range marks {
-		until := stopped
-		if i+1 < len(marks) {
-			until = marks[i+1].at
-		}
-		first, end := l.span(m.at, until)
-		if !m.recover || first == l.settled {
-			continue
-		}
-		for n := first; n < end; n++ {
-			if l.outcomes[n].status() != acknowledged {
-				first = n
-			}
-		}
-		back := stopped
-		if i := slices.IndexFunc(l.outcomes[first:l.settled], func(o outcome) bool { return o.status() == acknowledged }); i >= 0 {
-			back = l.ended(first + i)
-		}
-		longest = max(longest, back-m.at)
-	}
-	return longest
-}
-
 // series cuts the run into at most mostSamples intervals. Each has the same number of requests, or a
 // steady rate would be drawn as a comb.
 func (l *ledger) series(start time.Time, stopped time.Duration) []report.Sample {

@@ -36,6 +36,7 @@ type Run struct {
 	mu       sync.Mutex
 	ledger   ledger
 	marks    []mark
+	windows  []report.Window
 	stopped  time.Duration // the largest duration until Finish
 	progress chan struct{} // closed when a request ends; nil if nobody waits
 
@@ -209,24 +210,14 @@ func (r *Run) Name() string { return r.options.Name }
 // Members names the members that held the store's data when the load began.
 func (r *Run) Members() []string { return slices.Clone(r.members) }
 
-// Mark tells the run that the test has just changed something; a fixture calls it for its events.
-// Recovery is timed from a removal, a kill, a power loss or a restart, and errors that follow a later injection,
-// update, scaling or deletion are not held against it. Other kinds of event are ignored.
-func (r *Run) Mark(kind report.EventKind) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch kind {
-	case report.EventRemove, report.EventKill, report.EventPowerLoss, report.EventRestart:
-		r.marks = append(r.marks, mark{at: time.Since(r.start), recover: true})
-	case report.EventInject, report.EventUpdate, report.EventScale, report.EventDelete:
-		r.marks = append(r.marks, mark{at: time.Since(r.start)})
-	}
-}
-
-// Observe lets the load run for d, and returns the figures of that [Run.Window].
+// Observe lets the load run for d, and returns the figures of that [Run.Window]. The report shows them too.
 func (r *Run) Observe(ctx context.Context, d time.Duration) (Figures, error) {
 	now := time.Now()
-	return r.Window(ctx, now, now.Add(d))
+	figures, err := r.Window(ctx, now, now.Add(d))
+	if err == nil {
+		r.Keep(report.Window{Start: now, Took: d})
+	}
+	return figures, err
 }
 
 // Window returns the figures for the requests that are due from from until to. It waits until all
@@ -235,10 +226,9 @@ func (r *Run) Window(ctx context.Context, from, to time.Time) (Figures, error) {
 	sleep(ctx, time.Until(to))
 	for {
 		r.mu.Lock()
-		end := min(to.Sub(r.start), r.stopped)
+		begin, end := r.offsets(from, to)
 		waiting := r.ledger.dueBefore(end) - r.ledger.settled
 		if waiting <= 0 {
-			begin := min(max(from.Sub(r.start), 0), end)
 			figures := r.ledger.figures(begin, end)
 			r.mu.Unlock()
 			if r.witnesses != nil {
@@ -261,6 +251,12 @@ func (r *Run) Window(ctx context.Context, from, to time.Time) (Figures, error) {
 			return Figures{}, fmt.Errorf("load %s: waiting for %d requests to end: %w", r.options.Name, waiting, context.Cause(ctx))
 		}
 	}
+}
+
+// offsets places a window within the run. It needs the lock.
+func (r *Run) offsets(from, to time.Time) (begin, end time.Duration) {
+	end = min(to.Sub(r.start), r.stopped)
+	return min(max(from.Sub(r.start), 0), end), end
 }
 
 // Finish stops the load, waits for the requests in flight, and reads back every acknowledged write from
@@ -328,6 +324,7 @@ func (r *Run) summary() report.Load {
 		Name: r.options.Name, Requests: f.Requests, Errors: f.Errors, Acknowledged: f.Requests - f.Errors,
 		Latency: f.Latency, LongestOutage: f.LongestOutage,
 		Recovery: r.ledger.recovery(r.marks, r.stopped),
+		Windows:  r.measuredWindows(),
 		Series:   r.ledger.series(r.start, r.stopped),
 	}
 }

@@ -3,6 +3,8 @@ package report
 import (
 	"fmt"
 	"slices"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // processCrash is said of every test that killed a pod. The node's page cache outlives the pod, so even
@@ -29,7 +31,7 @@ func (t Test) Caveats() []string {
 
 func (t Test) caveats() (all []caveat) {
 	if t.Skipped != "" {
-		all = append(all, caveat{"skipped", oneLine(t.Skipped)})
+		all = append(all, caveat{"skipped", words.Line(t.Skipped)})
 	}
 	for _, text := range t.notChecked() {
 		all = append(all, caveat{"not checked", text})
@@ -42,7 +44,7 @@ func (t Test) caveats() (all []caveat) {
 
 func (t Test) notChecked() (texts []string) {
 	for _, sentence := range t.Unchecked {
-		texts = append(texts, oneLine(sentence))
+		texts = append(texts, words.Line(sentence))
 	}
 	_, _, places := sortFindings(t.Findings)
 	for _, f := range places {
@@ -57,25 +59,25 @@ func (t Test) notChecked() (texts []string) {
 }
 
 func (r Restart) describe() string {
-	text := fmt.Sprintf("container %s of pod %s, %s", r.Container, r.Pod, plural(r.Count, "time"))
+	text := fmt.Sprintf("container %s of pod %s, %s", r.Container, r.Pod, words.Plural(r.Count, "time"))
 	if r.Reason != "" {
 		text += " (" + r.Reason + ")"
 	}
-	return oneLine(text)
+	return words.Line(text)
 }
 
 // CaveatCounts sums up the caveats in a few words, as in "1 thing not checked, 2 restarts". It may be empty.
 func (t Test) CaveatCounts() string {
 	var unchecked, restarted string
 	if n := len(t.notChecked()); n > 0 {
-		unchecked = plural(n, "thing") + " not checked"
+		unchecked = words.Plural(n, "thing") + " not checked"
 	}
 	restarts := 0
 	for _, r := range t.Restarts {
 		restarts += r.Count
 	}
 	if restarts > 0 {
-		restarted = plural(restarts, "restart")
+		restarted = words.Plural(restarts, "restart")
 	}
-	return joinSet(", ", unchecked, restarted)
+	return words.JoinSet(", ", unchecked, restarted)
 }

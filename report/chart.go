@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // chart is a drawing whose positions are percentages, from the left and from the top. The page stretches
@@ -79,7 +81,7 @@ func latencyScale(latencies []Latency) scale {
 		v := math.Pow(10, power)
 		label := fmt.Sprintf("%.0fs", v/float64(time.Second))
 		if v < float64(time.Second) {
-			label = brief(time.Duration(v))
+			label = words.Brief(time.Duration(v))
 		}
 		s.ticks = append(s.ticks, tick{s.place(v), label})
 	}
@@ -110,7 +112,7 @@ func clockTicks(from, to time.Duration) (ticks []tick) {
 	}
 	for i := range time.Duration(most + 2) {
 		if at := from.Truncate(step) + i*step; at >= from && at <= to {
-			ticks = append(ticks, tick{share(float64(at-from), float64(to-from)), brief(at)})
+			ticks = append(ticks, tick{share(float64(at-from), float64(to-from)), words.Brief(at)})
 		}
 	}
 	return ticks

@@ -3,6 +3,8 @@ package report
 import (
 	"slices"
 	"time"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // maxSamples is about one for every two pixels of the widest chart.
@@ -30,7 +32,7 @@ func drawLoad(t Test, l Load) *loadCharts {
 	var c loadCharts
 	for _, f := range t.Faults {
 		if end := t.endOf(f); f.Start.Before(to) && end.After(from) {
-			c.Faults = append(c.Faults, span{x(f.Start), max(x(end)-x(f.Start), 0.3), "fault", joinSet(": ", f.Name, f.Spec)})
+			c.Faults = append(c.Faults, span{x(f.Start), max(x(end)-x(f.Start), 0.3), "fault", words.JoinSet(": ", f.Name, f.Spec)})
 		}
 	}
 	var marks []mark

@@ -1,6 +1,10 @@
 package report
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/treacle-test/treacle/report/internal/words"
+)
 
 // sweepChart is latency at each value of a sweep, with the values at which expectations first broke.
 type sweepChart struct {
@@ -28,7 +32,7 @@ func drawSweep(s Sweep) sweepChart {
 	for i, p := range s.Points {
 		x := width * (percent(i) + 0.5)
 		if i%((len(s.Points)+6)/7) == 0 {
-			c.Chart.X = append(c.Chart.X, tick{x, clip(p.Value, 10)})
+			c.Chart.X = append(c.Chart.X, tick{x, words.Clip(p.Value, 10)})
 		}
 		if len(p.Missed) > 0 {
 			c.Chart.Bands = append(c.Chart.Bands, span{x - width/2, width, "missed", p.Value + ": expectations missed"})
@@ -48,7 +52,7 @@ func drawSweep(s Sweep) sweepChart {
 		median, tail := y.place(float64(p.Latency.P50)), y.place(float64(p.Latency.P99))
 		p50.to(x, median)
 		p99.to(x, tail)
-		c.Chart.Dots = append(c.Chart.Dots, dot{x, tail, "p99", brief(p.Latency.P99)}, dot{x, median, "p50", brief(p.Latency.P50)})
+		c.Chart.Dots = append(c.Chart.Dots, dot{x, tail, "p99", words.Brief(p.Latency.P99)}, dot{x, median, "p50", words.Brief(p.Latency.P50)})
 	}
 	c.Chart.Lines = []line{p99.line("p99", "p99"), p50.line("p50", "median")}
 	return c

@@ -5,13 +5,15 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // Title is the test's name on one line, safe to print on a terminal.
-func (t Test) Title() string { return oneLine(t.Name) }
+func (t Test) Title() string { return words.Line(t.Name) }
 
 // String is the event's text on one line, safe to print on a terminal.
-func (e Event) String() string { return oneLine(e.Text) }
+func (e Event) String() string { return words.Line(e.Text) }
 
 // Explain says why the test did not pass: its problems, its findings, its caveats, where its evidence is and
 // how to rerun it. dir is the run's directory. It is empty for a test that has no problem and no finding.
@@ -21,11 +23,11 @@ func (t Test) Explain(dir string) string {
 	}
 	var b strings.Builder
 	for _, p := range t.Problems {
-		message := strings.ReplaceAll(lines(strings.TrimSpace(p.Message)), "\n", "\n  ")
-		fmt.Fprintf(&b, "%s: %s\n", oneLine(string(p.Verdict)), message)
+		message := strings.ReplaceAll(words.Lines(strings.TrimSpace(p.Message)), "\n", "\n  ")
+		fmt.Fprintf(&b, "%s: %s\n", words.Line(string(p.Verdict)), message)
 	}
 	if survived, _, _ := sortFindings(t.Findings); len(survived) > 0 {
-		fmt.Fprintf(&b, "cleanup: %s survived %q%s\n", plural(len(survived), "thing"), t.Name, t.budgetNote())
+		fmt.Fprintf(&b, "cleanup: %s survived %q%s\n", words.Plural(len(survived), "thing"), t.Name, t.budgetNote())
 	}
 	b.WriteString(t.listFound())
 	b.WriteString(t.explainLosses())
@@ -33,10 +35,10 @@ func (t Test) Explain(dir string) string {
 		fmt.Fprintln(&b, c)
 	}
 	if t.Evidence != "" {
-		fmt.Fprintf(&b, "evidence: %s/\n", oneLine(filepath.Join(dir, t.Evidence)))
+		fmt.Fprintf(&b, "evidence: %s/\n", words.Line(filepath.Join(dir, t.Evidence)))
 	}
 	if len(t.Rerun) > 0 && t.Verdict().bad() {
-		fmt.Fprintf(&b, "rerun: %s\n", shellLine(t.Rerun))
+		fmt.Fprintf(&b, "rerun: %s\n", words.Shell(t.Rerun))
 	}
 	return strings.TrimSuffix(b.String(), "\n")
 }
@@ -60,20 +62,20 @@ func (t Test) budgetNote() string {
 	if budget == 0 {
 		return ""
 	}
-	return " (budget " + brief(budget) + ")"
+	return " (budget " + words.Brief(budget) + ")"
 }
 
 // Timings gives one indented, aligned line for each stage of the teardown, with its time against its budget.
 func (t Test) Timings() string {
 	width := 0
 	for _, s := range t.Teardown {
-		width = max(width, len(oneLine(s.Name)))
+		width = max(width, len(words.Line(s.Name)))
 	}
 	rows := make([]string, len(t.Teardown))
 	for i, s := range t.Teardown {
-		rows[i] = fmt.Sprintf("  %-*s  %6s", width, oneLine(s.Name), brief(s.Took))
+		rows[i] = fmt.Sprintf("  %-*s  %6s", width, words.Line(s.Name), words.Brief(s.Took))
 		if s.Budget > 0 {
-			rows[i] += " of " + brief(s.Budget)
+			rows[i] += " of " + words.Brief(s.Budget)
 		}
 		if s.over() {
 			rows[i] += ", over budget"
@@ -90,7 +92,7 @@ func (t Test) reason() string {
 	for _, p := range t.Problems {
 		if p.Verdict == worst {
 			first, _, _ := strings.Cut(strings.TrimSpace(p.Message), "\n")
-			return oneLine(first)
+			return words.Line(first)
 		}
 	}
 	return ""

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // Finding is something that a test left behind, or a place that could not be checked.
@@ -25,7 +27,7 @@ type Finding struct {
 const kindUnchecked = "unchecked"
 
 // String describes the finding on one line, without its evidence.
-func (f Finding) String() string { return oneLine(f.Kind) + "  " + f.describe() }
+func (f Finding) String() string { return words.Line(f.Kind) + "  " + f.describe() }
 
 // describe says where the thing is, then what state it is in.
 func (f Finding) describe() string {
@@ -48,12 +50,12 @@ func (f Finding) describe() string {
 	} else if f.Kind == "directory" && f.Detail == "" {
 		content = "empty"
 	}
-	place := joinSet(", ", f.Node, prefixed("pod ", pod), prefixed("container ", f.Container), name)
-	state := joinSet(", ", f.Detail, content, prefixed("left by ", f.Owner))
+	place := words.JoinSet(", ", f.Node, words.Prefixed("pod ", pod), words.Prefixed("container ", f.Container), name)
+	state := words.JoinSet(", ", f.Detail, content, words.Prefixed("left by ", f.Owner))
 	if f.Path != "" && state != "" {
 		state = "(" + state + ")"
 	}
-	return oneLine(joinSet("; ", joinSet(": ", place, joinSet(" ", f.Path, state)), f.Ignored))
+	return words.Line(words.JoinSet("; ", words.JoinSet(": ", place, words.JoinSet(" ", f.Path, state)), f.Ignored))
 }
 
 // sortFindings separates what counts against a test from what does not.
@@ -77,14 +79,14 @@ func ListFindings(findings []Finding) string {
 	survived, ignored, unchecked := sortFindings(findings)
 	width := 0
 	for _, f := range slices.Concat(survived, ignored) {
-		width = max(width, len(oneLine(f.Kind)))
+		width = max(width, len(words.Line(f.Kind)))
 	}
 	var b strings.Builder
 	for i, f := range slices.Concat(survived, ignored) {
 		if i == len(survived) {
 			b.WriteString("ignored:\n")
 		}
-		fmt.Fprintf(&b, "  %-*s  %s\n", width, oneLine(f.Kind), f.describe())
+		fmt.Fprintf(&b, "  %-*s  %s\n", width, words.Line(f.Kind), f.describe())
 	}
 	if len(unchecked) > 0 {
 		b.WriteString("not checked:\n")

@@ -3,6 +3,8 @@ package report
 import (
 	"fmt"
 	"time"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // History is what a load's clients saw of a few keys.
@@ -57,7 +59,7 @@ func drawViolation(t Test, v Violation) (lanes []span) {
 	}
 	for _, f := range t.Faults {
 		if end := t.endOf(f); f.Start.Before(from.Add(width)) && end.After(from) {
-			add(f.Start, end, "fault", joinSet(": ", f.Name, f.Spec)+prefixed(", on ", f.Target))
+			add(f.Start, end, "fault", words.JoinSet(": ", f.Name, f.Spec)+words.Prefixed(", on ", f.Target))
 		}
 	}
 	return lanes

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 type junitTotals struct {
@@ -99,22 +101,22 @@ func renderJUnit(r Run) ([]byte, error) {
 func newJUnitCase(t Test) junitCase {
 	c := junitCase{
 		Name:   t.Title(),
-		Class:  oneLine(cmp.Or(t.Suite, "treacle")),
+		Class:  words.Line(cmp.Or(t.Suite, "treacle")),
 		Time:   junitSeconds(t.Took),
-		Output: joinSet("\n", strings.Join(t.Caveats(), "\n"), fmt.Sprintf("seed: %d", t.Seed), prefixed("teardown:\n", t.Timings())),
+		Output: words.JoinSet("\n", strings.Join(t.Caveats(), "\n"), fmt.Sprintf("seed: %d", t.Seed), words.Prefixed("teardown:\n", t.Timings())),
 	}
 	problem := &junitProblem{Type: t.Verdict(), Message: t.reason(), Text: t.Explain("")}
 	switch t.Verdict() {
 	case Passed:
 	case Skipped:
-		c.Skipped = &junitSkip{oneLine(t.Skipped)}
+		c.Skipped = &junitSkip{words.Line(t.Skipped)}
 	case Failed, Dirty:
 		c.Failure = problem
 	default:
 		c.Error = problem
 	}
 	if !t.Verdict().bad() {
-		c.Output = joinSet("\n", c.Output, strings.TrimSuffix(t.listFound(), "\n"))
+		c.Output = words.JoinSet("\n", c.Output, strings.TrimSuffix(t.listFound(), "\n"))
 	}
 	return c
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // Loss is what one power cut took from one volume.
@@ -26,12 +28,12 @@ type Loss struct {
 func (l Loss) String() string {
 	var data, names string
 	if l.Files > 0 {
-		data = humanize.IBytes(uint64(l.Bytes)) + " in " + plural(l.Files, "file")
+		data = humanize.IBytes(uint64(l.Bytes)) + " in " + words.Plural(l.Files, "file")
 	}
 	if l.Names > 0 {
-		names = plural(l.Names, "change") + " of names"
+		names = words.Plural(l.Names, "change") + " of names"
 	}
-	return oneLine(l.Volume + " lost " + cmp.Or(joinSet(" and ", data, names), "nothing"))
+	return words.Line(l.Volume + " lost " + cmp.Or(words.JoinSet(" and ", data, names), "nothing"))
 }
 
 // explainLosses says what the test's power cuts took, which is most likely why it failed.
@@ -39,9 +41,9 @@ func (t Test) explainLosses() string {
 	var lines, caveats []string
 	for _, f := range t.Faults {
 		for _, l := range f.Losses {
-			lines = append(lines, oneLine(f.Name)+": "+l.String()+"\n")
+			lines = append(lines, words.Line(f.Name)+": "+l.String()+"\n")
 			for _, text := range l.Caveats {
-				caveats = append(caveats, "  "+oneLine(text)+"\n")
+				caveats = append(caveats, "  "+words.Line(text)+"\n")
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/treacle-test/treacle/internal/outdir/layout"
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 //go:embed page
@@ -21,19 +22,20 @@ var pageFiles embed.FS
 
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"line":      oneLine,
-		"lines":     lines,
-		"shell":     shellLine,
-		"brief":     brief,
+		"line":      words.Line,
+		"lines":     words.Lines,
+		"shell":     words.Shell,
+		"brief":     words.Brief,
 		"ifAny":     briefIfAny,
-		"plural":    plural,
+		"plural":    words.Plural,
 		"count":     humanize.Comma,
 		"load":      drawLoad,
+		"windows":   tabulate,
 		"violation": drawViolation,
 		"sweep":     drawSweep,
 		"waterfall": drawWaterfall,
 		"describe":  Finding.describe,
-		"sentence":  sentence,
+		"sentence":  words.Sentence,
 		"busiest":   busiest,
 		"hits":      Fault.Hits,
 		"utc":       func(t time.Time) string { return t.UTC().Format("2 January 2006, 15:04 UTC") },
@@ -95,15 +97,15 @@ func (p page) Headline() string {
 	case len(p.Unfinished) > 0:
 		return "The run did not finish"
 	case failing > 0:
-		return fmt.Sprintf("%d of %s did not pass", failing, plural(len(p.Tests), "test"))
+		return fmt.Sprintf("%d of %s did not pass", failing, words.Plural(len(p.Tests), "test"))
 	case len(p.Run.Unreadable) > 0:
-		return plural(len(p.Run.Unreadable), "record") + " could not be read"
+		return words.Plural(len(p.Run.Unreadable), "record") + " could not be read"
 	case len(p.Tests) == 0:
 		return "No tests ran"
 	case skipped == len(p.Tests):
 		return "Every test was skipped"
 	case skipped > 0:
-		return fmt.Sprintf("%s passed, %d skipped", plural(len(p.Tests)-skipped, "test"), skipped)
+		return fmt.Sprintf("%s passed, %d skipped", words.Plural(len(p.Tests)-skipped, "test"), skipped)
 	case len(p.Tests) == 1:
 		return "The test passed"
 	}
@@ -171,7 +173,7 @@ func (t pageTest) Why() (why []string) {
 		if len(rows) > headlineLines {
 			rows[headlineLines] = "…"
 		}
-		why = append(why, clip(strings.Join(rows, "\n"), 400))
+		why = append(why, words.Clip(strings.Join(rows, "\n"), 400))
 	}
 	return why
 }
@@ -187,7 +189,7 @@ func (t pageTest) More() int {
 
 // Offset is the time since the test began.
 func (t pageTest) Offset(at time.Time) string {
-	return brief(at.Sub(t.Start).Round(100 * time.Millisecond))
+	return words.Brief(at.Sub(t.Start).Round(100 * time.Millisecond))
 }
 
 func (t pageTest) Window(f Fault) string { return t.Offset(f.Start) + " to " + t.Offset(t.endOf(f)) }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/testing/testenv"
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 var (
@@ -132,10 +133,10 @@ func TestPageKeepsHostileTextAsText(t *testing.T) {
 	_, err := Merge(out, parent, hostile)
 	must(t, err)
 	s := look(t, out, 360, 700, false)
-	if want := oneLine(string([]rune(hostile))); !strings.Contains(s.Text, want) {
+	if want := words.Line(string([]rune(hostile))); !strings.Contains(s.Text, want) {
 		t.Errorf("%s is not shown as it is in\n%s", want, s.Text)
 	}
-	if page := readText(t, out, "report.html"); lines(page) != page {
+	if page := readText(t, out, "report.html"); words.Lines(page) != page {
 		t.Error("the page holds control characters")
 	}
 }

@@ -117,6 +117,7 @@ type Load struct {
 	Lost          int64         `json:"lost"`
 	LostKeys      []string      `json:"lostKeys,omitempty"` // the first few
 	History       *History      `json:"history,omitempty"`
+	Windows       []Window      `json:"windows,omitempty"` // in order of starting
 	Series        []Sample      `json:"series,omitempty"`
 }
 

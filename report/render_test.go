@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/treacle-test/treacle/internal/testing/testenv"
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 func TestJUnitAndSummary(t *testing.T) {
@@ -28,7 +29,7 @@ func TestJUnitKeepsHostileTextAsText(t *testing.T) {
 	if doc.Tests != 2 || doc.Failures != 1 || doc.Errors != 1 {
 		t.Errorf("totals: %+v", doc.junitTotals)
 	}
-	if c := doc.Suites[0].Cases[0]; c.Name != oneLine(hostile) || c.Failure.Text != hostileTest(epoch).Explain("") {
+	if c := doc.Suites[0].Cases[0]; c.Name != words.Line(hostile) || c.Failure.Text != hostileTest(epoch).Explain("") {
 		t.Errorf("the text did not survive: %+v", c)
 	}
 }
@@ -56,11 +57,11 @@ func TestSummaryKeepsHostileTextAsText(t *testing.T) {
 			text += node.Data
 		}
 	}
-	const want = "map[body:1 br:4 code:1 h2:1 h3:1 head:1 html:1 li:2 pre:1 strong:4 table:2 tbody:2 td:15 th:9 thead:2 tr:5 ul:1]"
+	const want = "map[body:1 br:4 code:1 h2:1 h3:1 h4:1 head:1 html:1 li:2 pre:1 strong:4 table:3 tbody:3 td:22 th:16 thead:3 tr:7 ul:1]"
 	if fmt.Sprint(elements) != want {
 		t.Errorf("got the elements %v, want %s, in\n%s", elements, want, out)
 	}
-	if !strings.Contains(text, "❌ "+oneLine(hostile)+": "+oneLine(hostile)) {
+	if !strings.Contains(text, "❌ "+words.Line(hostile)+": "+words.Line(hostile)) {
 		t.Errorf("the name did not survive in\n%s", text)
 	}
 }

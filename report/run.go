@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // Format is the version of report.json that this package writes, and the newest that it reads.
@@ -42,7 +44,7 @@ type Unreadable struct {
 }
 
 // String names the file and the cause, on one line.
-func (u Unreadable) String() string { return oneLine(u.Path + ": " + u.Reason) }
+func (u Unreadable) String() string { return words.Line(u.Path + ": " + u.Reason) }
 
 // Verdict is the worst verdict among the run's tests, and is skipped only if they all were.
 // A run that did not finish, or that has an unreadable record, is broken.
@@ -68,14 +70,14 @@ func (r Run) String() string {
 	}
 	var text string
 	if len(parts) > 0 {
-		text = plural(len(r.Tests), "test") + ": " + strings.Join(parts, ", ")
+		text = words.Plural(len(r.Tests), "test") + ": " + strings.Join(parts, ", ")
 	}
 	if len(r.Unfinished) > 0 {
-		text = joinSet("; ", "the run did not finish", text)
+		text = words.JoinSet("; ", "the run did not finish", text)
 	}
 	text = cmp.Or(text, "no tests ran")
 	if n := len(r.Unreadable); n > 0 {
-		text += "; " + plural(n, "unreadable record")
+		text += "; " + words.Plural(n, "unreadable record")
 	}
 	return text
 }
@@ -123,7 +125,7 @@ func (r *Run) settle() {
 func Read(path string) (Run, error) {
 	run, err := readRun(path)
 	if err != nil {
-		return Run{}, fmt.Errorf("%s: %w", oneLine(path), err)
+		return Run{}, fmt.Errorf("%s: %w", words.Line(path), err)
 	}
 	return run, nil
 }

@@ -98,6 +98,7 @@ func hostileTest(start time.Time) Test {
 	t.Faults[0].Name, t.Faults[0].Spec, t.Faults[0].Target = h, h, h
 	t.Faults[0].Claims = []Claim{{h, h, h, []Calls{{Op: h, Path: h}}}}
 	t.Loads[0].Name, t.Loads[0].LostKeys = h, []string{h}
+	t.Loads[0].Windows = []Window{{Name: h, Start: t.Faults[0].Start, Took: time.Second, Missed: []string{h}}}
 	t.Sweep = &Sweep{h, []SweepPoint{{Value: h, Missed: []string{h}}}}
 	t.Teardown[0].Name = h
 	t.Skipped = h

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // GitHub drops a job summary over 1 MiB, so each part of ours is bounded.
@@ -24,34 +26,57 @@ func renderSummary(r Run) ([]byte, error) {
 		verdict = Skipped // nothing was proved, so nothing is green
 	}
 	fmt.Fprintf(&b, "## %s Treacle: %s\n", verdictMarks[verdict], r)
-	var unfinished, unreadable, changes, problems, rows []string
+	var unfinished, unreadable, changes, problems, rows, windows []string
 	for _, u := range r.Unfinished {
-		unfinished = append(unfinished, "- "+markdown(sentence(u.String()))+"\n")
+		unfinished = append(unfinished, "- "+markdown(words.Sentence(u.String()))+"\n")
 	}
 	if len(unfinished) > 0 && r.Trend == nil {
 		unfinished = append(unfinished, "- `treacle report DIR --out DIR` adds the tests that have ended since this was written.\n")
 	}
 	if r.Trend != nil {
 		for _, c := range r.Trend.Changes {
-			changes = append(changes, fmt.Sprintf("| %s | %s | %s |\n", markdown(string(c.Kind)), markdown(joinSet(": ", c.Suite, c.Name)), markdown(c.Detail)))
+			changes = append(changes, fmt.Sprintf("| %s | %s | %s |\n", markdown(string(c.Kind)), markdown(words.JoinSet(": ", c.Suite, c.Name)), markdown(c.Detail)))
 		}
 	}
 	for _, u := range r.allUnreadable() {
 		unreadable = append(unreadable, "- Could not read "+markdown(u.String())+"\n")
 	}
 	for _, t := range r.worstFirst() {
-		mark, name := verdictMarks[t.Verdict()], markdown(joinSet(": ", t.Suite, t.Name))
+		mark, name := verdictMarks[t.Verdict()], markdown(words.JoinSet(": ", t.Suite, t.Name))
 		if t.Verdict().bad() {
 			problems = append(problems, fmt.Sprintf("### %s %s\n\n%s\n", mark, name, fenced(t.Explain(""))))
 		}
+		windows = append(windows, windowTables(t, name)...)
 		rows = append(rows, fmt.Sprintf("| %s %s | %s | %s | %d | %s | %s |\n",
-			mark, t.Verdict(), name+caveatsInCell(t), brief(t.Took), t.hits(), briefIfAny(t.recovery()), briefIfAny(t.teardownTime())))
+			mark, t.Verdict(), name+caveatsInCell(t), words.Brief(t.Took), t.hits(), briefIfAny(t.recovery()), briefIfAny(t.teardownTime())))
 	}
 	writeSection(&b, "", append(unfinished, unreadable...))
 	writeSection(&b, "| Change | Test | |\n|---|---|---|\n", changes)
 	writeSection(&b, "", problems)
 	writeSection(&b, "| Verdict | Test | Took | Fault hits | Recovery | Teardown |\n|---|---|--:|--:|--:|--:|\n", rows)
+	writeSection(&b, "", windows)
 	return []byte(b.String()), nil
+}
+
+// windowTables gives a table for each load that has windows. name is the test's, as Markdown.
+func windowTables(t Test, name string) (tables []string) {
+	for _, l := range t.Loads {
+		if len(l.Windows) == 0 {
+			continue
+		}
+		grid, rest := tabulate(t, l).grid()
+		table := fmt.Sprintf("#### %s: load %s\n\n", name, markdown(l.Name))
+		for i, cells := range grid {
+			for _, cell := range cells {
+				table += "| " + markdown(cell) + " "
+			}
+			if table += "|\n"; i == 0 {
+				table += "|---|" + strings.Repeat("--:|", len(cells)-1) + "\n"
+			}
+		}
+		tables = append(tables, table+words.Prefixed("\n", rest)+"\n")
+	}
+	return tables
 }
 
 // caveatsInCell gives each caveat a line of its own under the test's name.
@@ -90,7 +115,7 @@ func briefIfAny(d time.Duration) string {
 	if d == 0 {
 		return "–"
 	}
-	return brief(d)
+	return words.Brief(d)
 }
 
 var (
@@ -101,13 +126,13 @@ var (
 
 // markdown keeps s as text within a line or a table's cell.
 func markdown(s string) string {
-	s = markdownSyntax.ReplaceAllString(clip(oneLine(s), maxSummaryName), `\$0`)
+	s = markdownSyntax.ReplaceAllString(words.Clip(words.Line(s), maxSummaryName), `\$0`)
 	return autolinks.Replace(s)
 }
 
 // fenced makes a code block that s cannot close.
 func fenced(s string) string {
-	s = clip(s, maxSummaryExplain)
+	s = words.Clip(s, maxSummaryExplain)
 	fence := "```"
 	for _, run := range backticks.FindAllString(s, -1) {
 		if len(run) >= len(fence) {
@@ -115,11 +140,4 @@ func fenced(s string) string {
 		}
 	}
 	return fence + "text\n" + s + "\n" + fence + "\n"
-}
-
-func clip(s string, size int) string {
-	if len(s) <= size {
-		return s
-	}
-	return strings.ToValidUTF8(s[:size], "") + "…"
 }

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/treacle-test/treacle/internal/testing/testenv"
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 func TestExplain(t *testing.T) {
@@ -41,26 +42,26 @@ func TestBrief(t *testing.T) {
 	for d, want := range map[time.Duration]string{
 		0: "0s", 1234567: "1.23ms", 999999999: "1s", 34652 * ms: "34.7s", 78400 * ms: "1m18s", 2 * time.Minute: "2m", -1500 * ms: "-1.5s",
 	} {
-		if got := brief(d); got != want {
-			t.Errorf("brief(%d) = %q, want %q", d, got, want)
+		if got := words.Brief(d); got != want {
+			t.Errorf("Brief(%d) = %q, want %q", d, got, want)
 		}
 	}
 }
 
 func TestAShellReadsTheRerunCommandBackWordForWord(t *testing.T) {
-	words := []string{hostile, "", "it's", "a b", "*", "~", "$HOME", "!!", "=ls", "A=b c", "{a,b}", "#x", "é\t1", `\`, ";touch owned"}
+	given := []string{hostile, "", "it's", "a b", "*", "~", "$HOME", "!!", "=ls", "A=b c", "{a,b}", "#x", "é\t1", `\`, ";touch owned"}
 	for seed := range 200 {
-		words = append(words, strings.ReplaceAll(rapid.String().Example(seed), "\x00", ""))
+		given = append(given, strings.ReplaceAll(rapid.String().Example(seed), "\x00", ""))
 	}
-	line := shellLine(append([]string{"SEED=" + hostile, "sh", "-c", `printf '%s\0' "$SEED" "$@"`, "sh"}, words...))
-	if oneLine(line) != line {
+	line := words.Shell(append([]string{"SEED=" + hostile, "sh", "-c", `printf '%s\0' "$SEED" "$@"`, "sh"}, given...))
+	if words.Line(line) != line {
 		t.Errorf("the command holds control characters: %q", line)
 	}
 	shell := exec.Command(testenv.Program(t, "bash"), "-c", line)
 	shell.Dir = t.TempDir()
 	out, err := shell.Output()
 	must(t, err)
-	if got, want := strings.Split(string(out), "\x00"), slices.Concat([]string{hostile}, words, []string{""}); !slices.Equal(got, want) {
+	if got, want := strings.Split(string(out), "\x00"), slices.Concat([]string{hostile}, given, []string{""}); !slices.Equal(got, want) {
 		t.Errorf("bash read\n%q, want\n%q", got, want)
 	}
 	if made, _ := os.ReadDir(shell.Dir); len(made) > 0 {

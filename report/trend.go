@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // Trend compares a run with the runs before it.
@@ -47,7 +49,7 @@ func (c Change) Regression() bool {
 }
 
 // String names the test and says what changed, on one line.
-func (c Change) String() string { return oneLine(joinSet(": ", c.Suite, c.Name, c.Detail)) }
+func (c Change) String() string { return words.Line(words.JoinSet(": ", c.Suite, c.Name, c.Detail)) }
 
 const (
 	flakyWindow  = 10 // results in which changes of outcome are counted
@@ -120,7 +122,7 @@ func outcomeChange(history []*result, now *result) (ChangeKind, string) {
 	case now.verdict == Passed && failing == 0:
 		return "", ""
 	case now.verdict == Passed:
-		return Fixed, "passed after failing for " + plural(failing, "run")
+		return Fixed, "passed after failing for " + words.Plural(failing, "run")
 	case len(history) == 0:
 		return NewlyFailing, fmt.Sprintf("%s in its first run", now.verdict)
 	case worse(history[0].verdict, now.verdict) != history[0].verdict:
@@ -168,7 +170,7 @@ func slowdown(history []*result, now *result, measure func(*result) time.Duratio
 	if measure(now) <= limit {
 		return ""
 	}
-	return fmt.Sprintf("%s; usually %s, and up to %s is noise", brief(measure(now)), brief(median), brief(limit))
+	return fmt.Sprintf("%s; usually %s, and up to %s is noise", words.Brief(measure(now)), words.Brief(median), words.Brief(limit))
 }
 
 // quantile sorts values, and rounds down between two of them.

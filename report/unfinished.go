@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/outdir/layout"
+	"github.com/treacle-test/treacle/report/internal/words"
 )
 
 // Unfinished is a session that had not been closed when the report was made: it was still running, or had been killed.
@@ -19,7 +20,7 @@ type Unfinished struct {
 
 // String names the suite and says what may have happened, on one line.
 func (u Unfinished) String() string {
-	return oneLine(joinSet(" ", "the run", prefixed("of ", u.Suite), "did not finish: it is still running, or was killed"))
+	return words.Line(words.JoinSet(" ", "the run", words.Prefixed("of ", u.Suite), "did not finish: it is still running, or was killed"))
 }
 
 // addUnfinished notes the sessions that have a marker in dir. A damaged marker still stands for one.

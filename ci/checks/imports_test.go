@@ -75,14 +75,14 @@ var forbidden = map[string][]string{
 	"cmd/treacle-node":    slices.Concat(ours("scenarios", "framework", "cleanup", "kindconfig", "load"), kubernetes),
 }
 
-// outputLayout imports nothing of ours, and is all that report may import.
+// outputLayout imports nothing of ours, and is all that report may import from outside its own folder.
 const outputLayout = version.Module + "/internal/outdir/layout"
 
 // reached lists the dependencies of a package that are at or below any of the prefixes.
 func reached(t *testing.T, pkg string, prefixes []string) []string {
 	t.Helper()
 	return slices.DeleteFunc(goList(t, "-f", `{{join .Deps "\n"}}`, "./"+pkg), func(dep string) bool {
-		return dep == outputLayout || !below(dep, prefixes...)
+		return dep == outputLayout || below(dep, version.Module+"/report/internal") || !below(dep, prefixes...)
 	})
 }
 

@@ -9,19 +9,19 @@ import (
 	"github.com/treacle-test/treacle/report"
 )
 
-// Summary prints the caveats of the tests that passed or were skipped, why the others did not pass, what
-// changed, the totals, and where the report is. dir is the directory that the run was written to.
+// Summary prints the caveats of the tests that passed or were skipped, why the others did not pass, each test's
+// windows, what changed, the totals, and where the report is. dir is the directory that the run was written to.
 func Summary(out io.Writer, run report.Run, dir string) {
 	s := styleOf(out)
 	for _, t := range run.Tests {
-		if caveats := t.Caveats(); t.Verdict().ExitCode() == 0 && len(caveats) > 0 {
-			s.printTest(out, t, caveats)
+		if lines := append(t.WindowLines(), t.Caveats()...); t.Verdict().ExitCode() == 0 && len(lines) > 0 {
+			s.printTest(out, t, lines)
 		}
 	}
 	// Failures come last, where the eye lands.
 	for _, t := range run.Tests {
 		if t.Verdict().ExitCode() > 0 {
-			s.printTest(out, t, strings.Split(t.Explain(dir), "\n"))
+			s.printTest(out, t, append(t.WindowLines(), strings.Split(t.Explain(dir), "\n")...))
 		}
 	}
 	fmt.Fprintln(out)

@@ -5,7 +5,7 @@ description: The leader dies with a write half done. The others take over, it re
 deploy: [builtin:etcd]
 load: {etcd: {statefulSet: etcd, rate: 10, connections: 16, timeout: 2s}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - inject:
       name: stuck
       target:

@@ -5,7 +5,7 @@ description: A node goes down with the members that it has, and comes back. No a
 deploy: [builtin:etcd]
 load: {etcd: {statefulSet: etcd, rate: 10, connections: 16, timeout: 2s}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - powerLoss: {name: outage, target: {statefulSet: etcd, ordinal: 0}, node: true}
   - observe: {for: 3s}
   - remove: outage

@@ -5,7 +5,7 @@ description: All three members lose power at one instant, under load. They form 
 deploy: [builtin:etcd]
 load: {etcd: {statefulSet: etcd, rate: 10, connections: 16, timeout: 2s}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - powerLoss: {target: {statefulSet: etcd}}
   - wait: {ready: {statefulSet: etcd}}
   - wait: {recovered: true}

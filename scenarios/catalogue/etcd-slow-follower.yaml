@@ -5,7 +5,7 @@ description: The other two members make a quorum, so only the follower's own cli
 deploy: [builtin:etcd]
 load: {etcd: {statefulSet: etcd, rate: 10, connections: 16}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - inject:
       name: slow
       target:

@@ -5,7 +5,7 @@ description: A slow disk under the leader slows every client, but loses nothing.
 deploy: [builtin:etcd]
 load: {etcd: {statefulSet: etcd, rate: 10, connections: 16}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - inject:
       name: slow
       target:

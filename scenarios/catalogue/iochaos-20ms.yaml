@@ -5,7 +5,7 @@ description: The IOChaos whose deletion hung for half an hour in Chaos Mesh, her
 deploy: [builtin:etcd]
 load: {etcd: {statefulSet: etcd, rate: 10, connections: 16}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - chaos:
       file: builtin:iochaos-subdirectory
       expect: {errorPercent: {atMost: 10}, restarts: {atMost: 0}}

@@ -5,7 +5,7 @@ description: One failed fsync of the WAL must not be acknowledged. The server pa
 deploy: [builtin:postgres]
 load: {postgres: {statefulSet: postgres, secret: postgres}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - inject:
       name: eio
       target: {statefulSet: postgres}

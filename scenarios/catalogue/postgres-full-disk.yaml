@@ -5,7 +5,7 @@ description: Inserts fail while the table cannot grow, and work again once there
 deploy: [builtin:postgres]
 load: {postgres: {statefulSet: postgres, secret: postgres, valueSize: 1024}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - inject: {name: full, target: {statefulSet: postgres}, free: 0}
   - wait: {hit: full}
   - observe:

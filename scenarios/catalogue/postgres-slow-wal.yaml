@@ -5,7 +5,7 @@ description: Every commit waits for the WAL's fsync, and none fails.
 deploy: [builtin:postgres]
 load: {postgres: {statefulSet: postgres, secret: postgres}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - inject: {name: slow, target: {statefulSet: postgres}, delay: 100ms, ops: [fsync], path: pg_wal}
   - observe:
       for: 5s

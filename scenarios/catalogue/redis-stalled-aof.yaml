@@ -5,7 +5,7 @@ description: With appendfsync always, a stuck fsync stops every client. They go 
 deploy: [builtin:redis]
 load: {redis: {statefulSet: redis, timeout: 2s}}
 steps:
-  - observe: {for: 2s}
+  - observe: {name: baseline, for: 2s}
   - inject: {name: stall, target: {statefulSet: redis}, hold: true, ops: [fsync], path: "*.aof"}
   - wait: {held: stall}
   - observe:

@@ -42,6 +42,14 @@ type Watcher struct {
 	mu    sync.Mutex
 	loads []*load.Run
 	hits  map[string][]counter
+	// baseline is the window of that name that ended last.
+	baseline span
+}
+
+// A span is the time of a window, and the loads that ran throughout it.
+type span struct {
+	from, to time.Time
+	loads    []*load.Run
 }
 
 // AddLoad has later windows judge a load, until it is finished.
@@ -71,7 +79,10 @@ func (w *Watcher) running() []*load.Run {
 func (w *Watcher) During(ctx context.Context, pods Pods, want expect.Window, do func(context.Context) error) error {
 	running := w.running()
 	loads, err := judged(running, want)
-	if err = cmp.Or(want.Validate(), err); err != nil {
+	w.mu.Lock()
+	baseline := w.baseline
+	w.mu.Unlock()
+	if err = cmp.Or(want.Validate(), err, baseline.serves(want, loads)); err != nil {
 		return verdict.With(report.Refused, err)
 	}
 	before, err := w.count(ctx, pods, want)
@@ -88,28 +99,73 @@ func (w *Watcher) During(ctx context.Context, pods Pods, want expect.Window, do 
 	if err != nil {
 		return err
 	}
-	to := time.Now()
+	now := span{from, time.Now(), running}
+	if want.Name == expect.Baseline {
+		w.mu.Lock()
+		w.baseline = now
+		w.mu.Unlock()
+	}
 	after, err := w.count(ctx, pods, want)
 	if err != nil {
 		return err
 	}
 	missed := want.MissedWith(restarts(before.pods, after.pods), ready, hitsBetween(before, after))
-	for _, l := range loads {
-		figures, err := l.Window(ctx, from, to)
-		if err != nil {
-			return err
+	for _, l := range running {
+		kept := report.Window{Name: want.Name, Start: from, Took: now.to.Sub(from)}
+		var own []expect.Miss
+		if slices.Contains(loads, l) {
+			if own, err = now.judge(ctx, l, want, baseline, &kept); err != nil {
+				return err
+			}
 		}
-		for _, m := range want.MissedBy(figures) {
+		for _, m := range own {
+			kept.Missed = append(kept.Missed, m.String())
 			if len(running) > 1 {
 				m.Expected += " of the load " + l.Name()
 			}
 			missed = append(missed, m)
 		}
+		l.Keep(kept)
 	}
 	if len(missed) > 0 {
 		return verdict.With(report.Failed, &expect.MissError{Missed: missed})
 	}
 	return nil
+}
+
+// serves says why s cannot be the baseline of these expectations.
+func (s span) serves(want expect.Window, loads []*load.Run) error {
+	if !want.Relative() {
+		return nil
+	}
+	if s.to.IsZero() {
+		return errors.New("a bound is a multiple of the baseline, and none has been observed; first observe a window whose Name is expect.Baseline")
+	}
+	for _, l := range loads {
+		if !slices.Contains(s.loads, l) {
+			return fmt.Errorf("the load %s was not running when the baseline began; start it first, or observe another baseline", l.Name())
+		}
+	}
+	return nil
+}
+
+// judge lists what one load missed in s. It notes the recovery in kept, if it measures one.
+func (s span) judge(ctx context.Context, l *load.Run, want expect.Window, baseline span, kept *report.Window) ([]expect.Miss, error) {
+	figures, err := l.Window(ctx, s.from, s.to)
+	var usual load.Figures
+	if err == nil && want.Relative() {
+		usual, err = l.Window(ctx, baseline.from, baseline.to)
+	}
+	var recovery load.Recovery
+	if err == nil && want.Recovery != nil {
+		recovery, err = l.Recovery(ctx, s.from, s.to, want.Patience())
+	}
+	if err != nil {
+		return nil, err
+	}
+	kept.Recovery = recovery.Took
+	kept.Unrecovered = recovery.Unfinished
+	return append(want.MissedBy(figures, usual), want.MissedByRecovery(recovery)...), nil
 }
 
 // judged picks the loads that want is about. Figures wait for a window's requests to end, so no other is asked.

@@ -38,7 +38,11 @@ func TestRestarts(t *testing.T) {
 }
 
 // store takes writes until it is down.
-type store struct{ down atomic.Bool }
+type store struct {
+	down   atomic.Bool
+	delay  atomic.Int64
+	frozen atomic.Pointer[time.Time] // until when
+}
 
 func (s *store) Connect(context.Context, load.Member) (load.Client, error) { return s, nil }
 func (s *store) Close() error                                              { return nil }
@@ -47,6 +51,10 @@ func (s *store) Write(context.Context, string, string) error {
 	if s.down.Load() {
 		return errors.New("the store is down")
 	}
+	if until := s.frozen.Load(); until != nil {
+		time.Sleep(time.Until(*until))
+	}
+	time.Sleep(time.Duration(s.delay.Load()))
 	return nil
 }
 

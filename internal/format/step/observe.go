@@ -15,21 +15,26 @@ import (
 
 // Observe lets time pass.
 type Observe struct {
+	Name   string        `yaml:"name" doc:"Labels the window in the report. A bound such as 3x is a multiple of the last window named baseline."`
 	For    time.Duration `yaml:"for" required:"true" zero:"nothing can be seen in no time" doc:"How long."`
 	Expect expect.Window `yaml:"expect" doc:"What must hold over that time."`
 }
 
 func (o *Observe) check(q sequence, n *yamlfile.Node, _ bool) {
 	q.expectations(o.Expect, n.Get("expect"))
+	*q.baseline = *q.baseline || o.Name == expect.Baseline || n.Get("name") != nil && n.Get("name").Unresolved()
 }
 
 func (o *Observe) String() string {
-	return strings.TrimSuffix(fmt.Sprintf("observe for %v, and expect %v", o.For, o.Expect), ", and expect ")
+	what := strings.TrimSpace("observe " + o.Name)
+	return strings.TrimSuffix(fmt.Sprintf("%s for %v, and expect %v", what, o.For, o.Expect), ", and expect ")
 }
 
 func (o *Observe) run(ctx context.Context, r turn) error {
 	r.note(o)
-	return r.during(ctx, o.Expect, []Step{{Action: idle(o.For)}})
+	want := o.Expect
+	want.Name = o.Name
+	return r.during(ctx, want, []Step{{Action: idle(o.For)}})
 }
 
 // idle lets time pass, and judges nothing. Files cannot name it.

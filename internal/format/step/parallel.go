@@ -17,11 +17,14 @@ type Parallel [][]Step
 // read gives each branch the faults as they were before it, since the order between branches is not known.
 func (p *Parallel) read(q sequence, n *yamlfile.Node) {
 	before := maps.Clone(q.known)
+	hadBaseline := *q.baseline
 	changedBy := map[string]*yamlfile.Node{}
 	for _, item := range n.Each() {
 		branch := q
 		branch.known = maps.Clone(before)
+		branch.baseline = new(hadBaseline)
 		*p = append(*p, branch.list(item))
+		*q.baseline = *q.baseline || *branch.baseline
 		for _, name := range slices.Sorted(maps.Keys(branch.known)) {
 			if old, existed := before[name]; existed && old == branch.known[name] {
 				continue

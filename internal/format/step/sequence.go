@@ -21,7 +21,7 @@ type Surroundings struct {
 
 // Read reads a list of steps, and records their problems in its file.
 func Read(n *yamlfile.Node, around Surroundings) []Step {
-	steps := sequence{Surroundings: around, known: map[string]injected{}, finished: map[string]bool{}, count: new(int)}.list(n)
+	steps := sequence{Surroundings: around, known: map[string]injected{}, finished: map[string]bool{}, count: new(int), baseline: new(bool)}.list(n)
 	KeyDraws(steps)
 	return steps
 }
@@ -32,6 +32,7 @@ type sequence struct {
 	known    map[string]injected
 	finished map[string]bool // loads; shared with branches, so it errs towards refusing
 	count    *int            // of steps, shared with branches
+	baseline *bool           // whether a step of that name is sure to have ended
 }
 
 // injected is what is known of a fault at one point of the steps.
@@ -145,6 +146,8 @@ func (q sequence) expectations(e expect.Window, n *yamlfile.Node) {
 	switch {
 	case e.OfLoad() && len(names) == 0:
 		n.Errorf("these expectations are about what clients see, and no load is running; add load")
+	case e.Relative() && !*q.baseline:
+		n.Errorf("a bound such as 3x is a multiple of the baseline, and no earlier step observes one; add observe: {name: baseline, for: 5s} before the faults")
 	case e.Load != "" && !slices.Contains(names, e.Load):
 		n.Get("load").Unknown("no running load is named", names)
 	}

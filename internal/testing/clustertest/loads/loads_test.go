@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/treacle-test/treacle/expect"
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
@@ -47,15 +48,18 @@ func intact(t *testing.T, f *framework.Fixture) report.Load {
 func TestClientsOfEtcdFeelASlowDiskAndOutliveAMember(t *testing.T) {
 	f, members := deploy(t, "etcd")
 	ctx := t.Context()
-	run := ct.Must(f.StartLoad(ctx, framework.Load{Driver: etcd.Driver{}, Target: members}))(t)
-	slow := ct.Must(f.Inject(ctx, members, faults.Fault{Delay: 50 * time.Millisecond, Ops: faults.Fsync}))(t)
-	if figures := ct.Must(run.Observe(ctx, 2*time.Second))(t); figures.Latency.P50 < 50*time.Millisecond {
-		t.Errorf("under the fault: %+v", figures)
-	}
+	ct.Must(f.StartLoad(ctx, framework.Load{Driver: etcd.Driver{}, Target: members}))(t)
+	ct.OK(t, f.Observe(ctx, 2*time.Second, expect.Window{Name: expect.Baseline}))
+	slow := ct.Must(f.Inject(ctx, members, faults.Fault{Delay: 500 * time.Millisecond, Ops: faults.Fsync}))(t)
+	ct.Earns(t, f.Observe(ctx, 2*time.Second, expect.Window{P50: expect.AtMostTimes[time.Duration](2)}), report.Failed, "p50 at most 2x the baseline")
 	ct.OK(t, slow.Remove(ctx))
 	ct.OK(t, f.Kill(ctx, members.Ordinal(0)))
-	healthy(t, run)
-	intact(t, f)
+	ct.OK(t, f.Observe(ctx, time.Second, expect.Window{Recovery: expect.AtMost(2 * time.Minute)}))
+	windows := intact(t, f).Windows
+	t.Log("\n" + strings.Join(f.Record().WindowLines(), "\n"))
+	if len(windows) != 3 || windows[1].Latency.P50 < 500*time.Millisecond || windows[2].Recovery == 0 {
+		t.Errorf("the record has the windows %+v", windows)
+	}
 }
 
 func TestPostgresIsReachedThroughItsServiceAndSecretAcrossAKill(t *testing.T) {
@@ -71,6 +75,7 @@ func TestPostgresIsReachedThroughItsServiceAndSecretAcrossAKill(t *testing.T) {
 	run := ct.Must(f.StartLoad(ctx, traffic))(t)
 	healthy(t, run)
 	ct.OK(t, f.Kill(ctx, server))
+	ct.Earns(t, f.Observe(ctx, time.Second, expect.Window{Recovery: expect.AtMost(100 * time.Millisecond)}), report.Failed, "recovery at most 100ms")
 	healthy(t, run)
 	result := intact(t, f)
 	if result.Name != "postgres" || result.Errors == 0 || result.LongestOutage == 0 || result.Recovery == 0 {

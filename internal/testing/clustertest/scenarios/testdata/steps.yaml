@@ -6,6 +6,7 @@ setup: shared.yaml
 deploy: store.yaml
 load: {command: {statefulSet: store, ordinal: 0, write: ["true"], rate: 1, timeout: 30s}}
 steps:
+  - observe: {name: baseline, for: 1s}
   - exec: {target: {pod: store-1}, command: [touch, /tmp/leader]}
   - exec: {target: {pod: store-0}, command: [test, -f, /tmp/leader], fails: true}
   - inject:
@@ -17,7 +18,7 @@ steps:
   - update: {name: slow, hold: true}
   - wait: {held: slow}
   - parallel:
-      - observe: {for: 3s, expect: {hits: {slow: {atLeast: 1}}, ready: {atLeast: 1}, restarts: {atMost: 0}, errors: {atMost: 0}}}
+      - observe: {for: 3s, expect: {hits: {slow: {atLeast: 1}}, ready: {atLeast: 1}, restarts: {atMost: 0}, errors: {atMost: 1x}, recovery: {atMost: 1m}}}
       - - observe: {for: 1s}
         - update: {name: slow, hold: false}
   - exec: {target: {sameAs: slow}, command: [hostname], prints: store-1}
