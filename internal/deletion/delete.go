@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,22 +20,18 @@ import (
 type Survivor struct {
 	kube.Object
 	Refusal error // why the request to delete it failed, if it did
+	Returns bool  // A controller makes it again whenever it is deleted.
 }
 
 // All deletes everything in the scope, wave by wave, until ctx ends. Only the wave that is stuck then
 // counts as surviving: the later ones were never asked to go.
 func (s Scope) All(ctx context.Context) ([]Survivor, error) {
-	first := map[string]types.UID{}
-	return s.run(ctx, func(objects []kube.Object) []kube.Object {
-		// Some controllers keep an object in every namespace. One that comes back goes with the namespace.
-		return firstWave(slices.DeleteFunc(objects, func(o kube.Object) bool {
-			name := strings.Join(sortKey(o), "/")
-			if first[name] == "" {
-				first[name] = o.GetUID()
-			}
-			return waveOf(o) == rest && first[name] != o.GetUID()
-		}))
-	})
+	back := newReturns(s.Temporary)
+	survivors, err := s.run(ctx, func(objects []kube.Object) []kube.Object { return firstWave(back.due(objects)) })
+	for i := range survivors {
+		survivors[i].Returns = back.life[survivors[i].GetUID()] > livesInWave
+	}
+	return survivors, err
 }
 
 // Experiments deletes other tools' experiments, until ctx ends.
@@ -64,83 +59,81 @@ func (s Scope) These(ctx context.Context, chosen []kube.Object) (map[types.UID]b
 }
 
 // run deletes the roots of what due picks, until it picks nothing. Listing every kind is slow, so
-// between the first look and the last it watches only the kinds that it is waiting for.
+// between the first look and the last it reads only the kinds that it is waiting for.
 func (s Scope) run(ctx context.Context, due func([]kube.Object) []kube.Object, chosen ...kube.Object) ([]Survivor, error) {
+	v := &view{scope: s, volumes: newVolumeWatch(ctx, s.Client), unlisted: failures{}}
+	defer v.volumes.stop()
 	var waiting []kube.Object
-	var server serverHealth
 	refusals := map[types.UID]error{}
+	tried := map[identity]bool{}
 	show := wait.Showing(ctx, "the deletion")
-	seen, err := s.firstListing(ctx, &server)
+	err := v.start(ctx)
 	for complete := true; err == nil; {
 		before := uids(waiting)
-		now := due(s.own(seen))
+		now := due(s.own(v.seen))
 		if !complete && !slices.ContainsFunc(now, func(o kube.Object) bool { return before[o.GetUID()] }) {
-			seen, err = s.timedListing(ctx, &server)
+			err = v.readAll(ctx)
 			complete = true
 			continue
 		}
 		if waiting = now; len(waiting) == 0 {
-			return s.runOnceAllAnswer(ctx, seen.blind, due, chosen)
+			return s.runOnceAllAnswer(ctx, v, due, chosen)
 		}
 		show(fmt.Sprintf("%s has not gone", waiting[0]))
 		asked := s.askable(waiting, uids(chosen))
 		results, _ := parallel.Map(asked, func(o kube.Object) (error, error) {
-			return server.time(ctx, func() error { return s.delete(ctx, o, nil) }), nil
+			return v.server.time(ctx, func() error { return s.delete(ctx, o, nil) }), nil
 		})
-		if !wait.Pause(ctx) {
+		// Most objects have gone by the time that the request returns, so a first request needs no pause.
+		first := slices.ContainsFunc(asked, func(o kube.Object) bool { return !tried[identify(o)] })
+		if ctx.Err() != nil {
 			break
 		}
 		for i, o := range asked {
 			refusals[o.GetUID()] = results[i]
+			tried[identify(o)] = true
 		}
-		err = server.time(ctx, func() error { return s.refresh(ctx, seen, kindsOf(waiting)) })
+		if !first && !v.volumes.pause(ctx) {
+			break
+		}
+		err = v.readAwaited(ctx, waiting)
 		complete = false
 	}
-	switch {
-	case ctx.Err() == nil:
+	if ctx.Err() == nil {
 		return nil, err
-	case !errors.Is(context.Cause(ctx), wait.ErrBudget) || len(waiting) == 0:
-		return nil, fmt.Errorf("watching the deletion: %w", context.Cause(ctx))
 	}
-	if trouble := server.trouble(ctx, s.Client, waiting[0]); trouble != nil {
+	return v.overrun(ctx, waiting, refusals)
+}
+
+// overrun judges a deletion whose ctx has ended.
+func (v *view) overrun(ctx context.Context, waiting []kube.Object, refusals map[types.UID]error) ([]Survivor, error) {
+	if !errors.Is(context.Cause(ctx), wait.ErrBudget) || len(waiting) == 0 {
+		return nil, errors.Join(fmt.Errorf("watching the deletion: %w", context.Cause(ctx)), v.blindness())
+	}
+	if trouble := v.server.trouble(ctx, v.scope.Client, waiting[0]); trouble != nil {
 		return nil, fmt.Errorf("%w before %s had gone, but the API server is to blame: %w", context.Cause(ctx), waiting[0], trouble)
 	}
 	var survivors []Survivor
 	stuck := uids(waiting)
 	for _, o := range waiting {
-		if !stuck[ClaimOf(o).UID] { // a volume whose claim is stuck has no cause of its own
-			survivors = append(survivors, Survivor{o, refusals[o.GetUID()]})
+		// A volume whose claim is stuck has no cause of its own.
+		if !stuck[ClaimOf(o).UID] && v.seen.unlisted[o.Resource] == nil {
+			survivors = append(survivors, Survivor{Object: o, Refusal: refusals[o.GetUID()]})
 		}
 	}
-	return survivors, nil
+	return survivors, v.blindness()
 }
 
-// runOnceAllAnswer ends a deletion. If an API group did not answer, it may be only restarting: its objects
-// are deleted when it is back.
-func (s Scope) runOnceAllAnswer(ctx context.Context, blind error, due func([]kube.Object) []kube.Object, chosen []kube.Object) ([]Survivor, error) {
-	if blind == nil {
+// runOnceAllAnswer ends a deletion. Objects that could not be seen are deleted when they can be.
+func (s Scope) runOnceAllAnswer(ctx context.Context, v *view, due func([]kube.Object) []kube.Object, chosen []kube.Object) ([]Survivor, error) {
+	if v.seen.silent == nil && len(v.unlisted) == 0 {
 		return nil, nil
 	}
-	if err := s.Client.AwaitEveryGroup(ctx); err != nil {
+	if err := v.awaitSight(ctx); err != nil {
 		return nil, err
 	}
 	s.first = nil
 	return s.run(ctx, due, chosen...)
-}
-
-func (s Scope) firstListing(ctx context.Context, server *serverHealth) (listing, error) {
-	if s.first != nil {
-		return *s.first, nil
-	}
-	return s.timedListing(ctx, server)
-}
-
-func (s Scope) timedListing(ctx context.Context, server *serverHealth) (seen listing, err error) {
-	err = server.time(ctx, func() error {
-		seen, err = s.listAll(ctx)
-		return err
-	})
-	return seen, err
 }
 
 // askable picks the objects that must be asked to go. The others go with them, or have been asked already.

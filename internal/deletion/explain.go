@@ -23,6 +23,9 @@ func Explain(ctx context.Context, c *kube.Client, s Survivor, own []string) repo
 	if s.Refusal != nil {
 		why = append(why, "its deletion was refused: "+s.Refusal.Error())
 	}
+	if s.Returns {
+		why = append(why, "a controller makes it again whenever it is deleted")
+	}
 	if s.Is("pods") {
 		why = append(why, fmt.Sprintf("grace period %ds", s.Number("spec", "terminationGracePeriodSeconds")))
 		why = append(why, nodeTrouble(ctx, c, finding.Node)...)

@@ -23,7 +23,7 @@ func (s Scope) Abandon(ctx context.Context, budget time.Duration) ([]kube.Object
 	whole := s
 	whole.Blamed = nil
 	objects, err := whole.Objects(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(err, errUnlisted) {
 		return nil, err
 	}
 	// A pod that outstays its grace period would hold its claim. Cutting that short takes no controller's turn.
@@ -52,7 +52,7 @@ func (s Scope) Force(ctx context.Context, budget time.Duration) error {
 	stuck := s.Blamed
 	s.Blamed = nil
 	objects, err := s.Objects(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(err, errUnlisted) {
 		return err
 	}
 	_ = s.strip(ctx, slices.DeleteFunc(objects, func(o kube.Object) bool {
@@ -63,10 +63,8 @@ func (s Scope) Force(ctx context.Context, budget time.Duration) error {
 	if survivors, err := s.All(orderly); len(survivors) == 0 && err == nil {
 		return nil
 	}
-	if objects, err = s.Objects(ctx); err != nil {
-		return err
-	}
-	return s.strip(ctx, objects)
+	objects, err = s.Objects(ctx)
+	return errors.Join(err, s.strip(ctx, objects))
 }
 
 // strip takes webhooks first, since a dead one would refuse the rest.

@@ -4,6 +4,7 @@ package deletion
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -13,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/treacle-test/treacle/internal/kube"
-	"github.com/treacle-test/treacle/internal/parallel"
 )
 
 var volumeResource = corev1.SchemeGroupVersion.WithResource("persistentvolumes")
@@ -23,6 +23,8 @@ type Scope struct {
 	Client *kube.Client
 	// Namespaces are those in which everything is the test's, except what is Foreign or descends from it.
 	Namespaces []string
+	// Temporary are those of Namespaces that are deleted after the test.
+	Temporary []string
 	// Shared namespaces are others' too. In them, only the members of Family are the test's.
 	Shared []string
 	Family *Family
@@ -40,6 +42,9 @@ type Scope struct {
 func (s Scope) Listed(ctx context.Context) (Scope, error) {
 	seen, err := s.listAll(ctx)
 	s.first = &seen
+	if errors.Is(err, errUnlisted) { // The deletion does what it can, and then reports this.
+		return s, nil
+	}
 	return s, err
 }
 
@@ -63,15 +68,8 @@ func (s Scope) deployed(uid types.UID) bool {
 	return slices.ContainsFunc(s.Deployed, func(o kube.Object) bool { return o.GetUID() == uid })
 }
 
-// listing is the last seen objects, of the test and of its neighbours.
-type listing struct {
-	byKind map[schema.GroupVersionResource][]kube.Object
-	blind  error // says which API groups did not answer, if any
-}
-
-func (l listing) all() []kube.Object { return slices.Concat(slices.Collect(maps.Values(l.byKind))...) }
-
 // Objects lists what can be seen of the scope, the volumes that its claims should take with them included.
+// If some kinds cannot be listed, it returns the objects of the others beside the error.
 func (s Scope) Objects(ctx context.Context) ([]kube.Object, error) {
 	seen, err := s.listAll(ctx)
 	return s.own(seen), err
@@ -81,7 +79,7 @@ func (s Scope) Objects(ctx context.Context) ([]kube.Object, error) {
 func Contents(ctx context.Context, c *kube.Client, namespace string) ([]kube.Object, error) {
 	s := Scope{Client: c, Namespaces: []string{namespace}}
 	seen, err := s.listAll(ctx)
-	return s.own(seen), cmp.Or(err, seen.blind)
+	return s.own(seen), cmp.Or(err, seen.silent)
 }
 
 // Newcomers lists the objects that have appeared in the shared namespaces and have no owner, the test or any other.
@@ -98,9 +96,18 @@ func (s Scope) Newcomers(ctx context.Context) ([]kube.Object, error) {
 }
 
 func (s Scope) listAll(ctx context.Context) (listing, error) {
+	seen, kinds, err := s.discover(ctx)
+	if err == nil {
+		err = seen.fill(ctx, kinds, s.list)
+	}
+	return seen, cmp.Or(err, seen.unlisted.err())
+}
+
+// discover returns an empty listing, and the kinds that a whole one has.
+func (s Scope) discover(ctx context.Context) (listing, []schema.GroupVersionResource, error) {
 	catalogue, err := s.Client.Discover(ctx)
 	if err != nil {
-		return listing{}, err
+		return listing{}, nil, err
 	}
 	kinds := map[schema.GroupVersionResource]bool{volumeResource: true}
 	for _, k := range catalogue.Kinds {
@@ -111,19 +118,8 @@ func (s Scope) listAll(ctx context.Context) (listing, error) {
 	for _, o := range s.Deployed {
 		kinds[o.Resource] = true
 	}
-	seen := listing{byKind: map[schema.GroupVersionResource][]kube.Object{}, blind: catalogue.Complete()}
-	return seen, s.refresh(ctx, seen, slices.Collect(maps.Keys(kinds)))
-}
-
-func (s Scope) refresh(ctx context.Context, seen listing, kinds []schema.GroupVersionResource) error {
-	lists, err := parallel.Map(kinds, func(kind schema.GroupVersionResource) ([]kube.Object, error) { return s.list(ctx, kind) })
-	if err != nil {
-		return parallel.First(err)
-	}
-	for i, kind := range kinds {
-		seen.byKind[kind] = lists[i]
-	}
-	return nil
+	seen := listing{byKind: map[schema.GroupVersionResource][]kube.Object{}, silent: catalogue.Complete(), unlisted: failures{}}
+	return seen, slices.Collect(maps.Keys(kinds)), nil
 }
 
 func (s Scope) list(ctx context.Context, kind schema.GroupVersionResource) ([]kube.Object, error) {

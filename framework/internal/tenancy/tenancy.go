@@ -96,7 +96,7 @@ func (t *Tenancy) Blame(survivors []deletion.Survivor) {
 
 // Scope is what the fixture owns now.
 func (t *Tenancy) Scope() deletion.Scope {
-	scope := deletion.Scope{Client: t.Kube, Namespaces: t.Owned(), Shared: t.held(shared), Family: t.family}
+	scope := deletion.Scope{Client: t.Kube, Namespaces: t.Owned(), Temporary: t.held(created), Shared: t.held(shared), Family: t.family}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	scope.Foreign = maps.Clone(t.foreign)
