@@ -7,7 +7,7 @@ kind: ClusterRole
 metadata: {name: treacle-helper-pods}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, delete]}
-  - {apiGroups: [""], resources: [pods/exec], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/exec], verbs: [create, get]} # get is for WebSocket
 ---
 # Every run that has not been given a helper namespace.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -36,7 +36,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [create, get, update, patch, delete]}
   - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [get, watch, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, patch, delete]}
-  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [create, get]} # get is for WebSocket
   - {apiGroups: [""], resources: [nodes, pods/log, serviceaccounts], verbs: [get]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
 ---

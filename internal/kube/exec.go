@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // client-go's Upgrader is declared with these types
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
@@ -20,6 +21,9 @@ import (
 var ErrUnreachable = errors.New("the connection to the container failed")
 
 // Exec runs a command in a container. No shell is involved, and stdin may be nil.
+//
+// It speaks SPDY, and WebSocket where something on the way rejects that. kubectl tries them in the other order. But the
+// API server translates a WebSocket to SPDY, and reports success if its stream to the node is cut before the command ends.
 func (c *Client) Exec(ctx context.Context, pod *corev1.Pod, container string, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	options := &corev1.PodExecOptions{Container: container, Command: argv, Stdin: stdin != nil, Stdout: true, Stderr: true}
 	url := c.podRequest(pod, "exec").VersionedParams(options, scheme.ParameterCodec).URL()
@@ -32,7 +36,8 @@ func (c *Client) Exec(ctx context.Context, pod *corev1.Pod, container string, ar
 	if err != nil {
 		return err
 	}
-	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	streams := remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr}
+	err = executor.StreamWithContext(ctx, streams)
 	switch {
 	case session.answered.Load():
 		return err
@@ -40,8 +45,18 @@ func (c *Client) Exec(ctx context.Context, pod *corev1.Pod, container string, ar
 		return fmt.Errorf("%w: it ended before the command's exit code arrived", ErrUnreachable)
 	case ctx.Err() != nil && session.connected.Load():
 		return err
+	case ctx.Err() != nil || session.connected.Load() || kubeletOutOfReach(err.Error()):
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	// Over SPDY a command starts only once its streams are open, so it has not run, and stdin has not been read.
+	socket, socketErr := c.dialExecSocket(ctx, url.String())
+	if socketErr == nil {
+		return socket.run(ctx, streams)
+	}
+	if status, answered := errors.AsType[*apierrors.StatusError](upgradeCause(socketErr)); answered && containerAbsent(int(status.Status().Code), status.Error()) {
+		return status
+	}
+	return fmt.Errorf("%w: %w", ErrUnreachable, bothFailed(err, socketErr))
 }
 
 // execSession notes how far an exec got. The server ends every command with a status, even a successful one,
@@ -65,10 +80,19 @@ func (s *execSession) NewConnection(response *http.Response) (httpstream.Connect
 // containerAbsent recognises a refusal because the pod or container is not running. The kubelet and the runtime
 // give theirs the same code as a failure of their own.
 func containerAbsent(code int, message string) bool {
-	if code == http.StatusInternalServerError {
-		return strings.Contains(message, "container")
-	}
-	return code == http.StatusNotFound || code == http.StatusBadRequest
+	likely := code == http.StatusInternalServerError || code == http.StatusNotFound || code == http.StatusBadRequest
+	return likely && namesThePod(message) && !kubeletOutOfReach(message)
+}
+
+// namesThePod tells the cluster's words from a gateway's, which name a pod only if they quote the request.
+func namesThePod(message string) bool {
+	return (strings.Contains(message, "container") || strings.Contains(message, "pod")) && !strings.Contains(message, "/pods/")
+}
+
+// kubeletOutOfReach recognises the API server's words for a failure between itself and the node.
+func kubeletOutOfReach(message string) bool {
+	return strings.Contains(message, "error dialing backend") || strings.Contains(message, "error reading from error stream") ||
+		strings.Contains(message, "error sending request") && !strings.Contains(message, "/pods/")
 }
 
 type execConnection struct {

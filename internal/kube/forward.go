@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
@@ -48,16 +49,34 @@ func (c *Client) Dial(ctx context.Context, pod *corev1.Pod, port int) (net.Conn,
 	}
 }
 
-func (c *Client) tunnel(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+// upgrade tries WebSocket and then SPDY, as kubectl does.
+func (c *Client) upgrade(ctx context.Context, pod *corev1.Pod) (httpstream.Connection, error) {
+	url := c.podRequest(pod, "portforward").URL()
+	dialer, err := portforward.NewSPDYOverWebsocketDialerForStreamingWithLogger(logr.Discard(), url, c.Config)
+	if err != nil {
+		return nil, err
+	}
+	tunnel, _, socketErr := dialer.Dial(portforward.PortForwardProtocolV1Name)
+	if socketErr == nil {
+		return tunnel, nil
+	}
 	transport, upgrader, err := spdy.RoundTripperFor(c.Config)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.podRequest(pod, "portforward").URL().String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url.String(), nil)
 	if err != nil {
 		return nil, err
 	}
-	tunnel, _, err := spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
+	tunnel, _, err = spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
+	if err != nil {
+		return nil, bothFailed(err, socketErr)
+	}
+	return tunnel, nil
+}
+
+func (c *Client) tunnel(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+	tunnel, err := c.upgrade(ctx, pod)
 	if err != nil {
 		return nil, err
 	}

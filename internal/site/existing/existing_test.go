@@ -43,6 +43,10 @@ func TestCheckedPermissionsAreTheDocumentedOnes(t *testing.T) {
 		var checked []string
 		for _, p := range role.permissions("") {
 			checked = append(checked, p.verb+" "+p.resource)
+			// WebSocket needs this too. It is not demanded, since SPDY does without it.
+			if p.resource == "pods/exec" || p.resource == "pods/portforward" {
+				checked = append(checked, "get "+p.resource)
+			}
 		}
 		slices.Sort(checked)
 		if slices.Sort(documented[role]); !slices.Equal(checked, documented[role]) {
