@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -63,12 +64,18 @@ func containerPIDs(id string) []int {
 			continue
 		}
 		cgroups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-		if _, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid)); err == nil && bytes.Contains(cgroups, []byte(id)) {
+		if _, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid)); err == nil && inContainer(string(cgroups), id) {
 			pids = append(pids, pid)
 		}
 	}
 	slices.Sort(pids)
 	return pids
+}
+
+// inContainer reads a process's cgroup file. CRI-O gives each container's monitor, conmon, a cgroup of its own
+// whose name has the same id. conmon runs in the node's mount namespace, and must outlive the container to report its end.
+func inContainer(cgroups, id string) bool {
+	return strings.Contains(cgroups, id) && !strings.Contains(cgroups, "-conmon-"+id)
 }
 
 // firstProcess finds the oldest process of a container, or else 0.
