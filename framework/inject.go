@@ -26,6 +26,13 @@ func (f *Fixture) Inject(ctx context.Context, target Target, fault faults.Fault)
 	return &Injection{in}, nil
 }
 
+// RequireIOFaults refuses if the fixture attaches its faults, as on an [Existing] cluster, and no node's kernel allows
+// that. Call it before deploying, so that the test does not find out at [Fixture.Inject]. If only some nodes allow it,
+// the timeline warns of the others. It tries one node of each kernel, and does nothing if the fixture wraps.
+func (f *Fixture) RequireIOFaults(ctx context.Context) error {
+	return f.injector.RequireNodes(ctx)
+}
+
 // Injection is a fault that has been injected. It is safe for concurrent use.
 type Injection struct{ fault *injector.Injection }
 

@@ -43,6 +43,12 @@ func HelperNamespace(name string) ExistingOption {
 	return ExistingOption{func(c *existing.Config) { c.Namespace = name }}
 }
 
+// HelperPriorityClass gives the pods a priority class, which keeps the scheduler from preempting them. With
+// system-node-critical or system-cluster-critical, a node that is full evicts other pods to make room. By default they have none.
+func HelperPriorityClass(name string) ExistingOption {
+	return ExistingOption{func(c *existing.Config) { c.PriorityClass = name }}
+}
+
 // Share returns what [Join] needs. Call it after the suite's deployments.
 func (c *Cluster) Share() []byte {
 	invite := c.site.Invite

@@ -65,6 +65,11 @@ func (r *run) deploy(ctx context.Context) error {
 	for _, warning := range r.plan.Warnings {
 		r.f.Warn(fmt.Sprintf("%v: %s", warning.Position, warning.Message))
 	}
+	if injectsIO(r.plan) {
+		if err := r.f.RequireIOFaults(ctx); err != nil {
+			return err
+		}
+	}
 	if err := r.setUp(ctx); err != nil {
 		return err
 	}

@@ -53,6 +53,14 @@ func volumesNamedBy(plan *scenario.Scenario) (named namedVolumes) {
 	return named
 }
 
+// injectsIO reports whether any step puts a fault on a volume.
+func injectsIO(plan *scenario.Scenario) bool {
+	for range step.Each[*step.Inject](plan.AllSteps()) {
+		return true
+	}
+	return len(volumesNamedBy(plan)) > 0
+}
+
 // include is asked when a container starts, which may be before an operator has given the pod the label that a
 // fault selects. An emptyDir is therefore wrapped in any pod. A hostPath is a part of the node, so it is wrapped
 // only in a pod that matches already.

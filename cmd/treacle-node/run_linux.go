@@ -14,7 +14,7 @@ import (
 	"github.com/treacle-test/treacle/internal/protocol"
 )
 
-var errUsage = errors.New("usage: treacle-node install|hook|pod|enter|lease|serve|stress|scan|repair|kill|resolve")
+var errUsage = errors.New("usage: treacle-node install|hook|pod|enter|lease|serve|stress|scan|repair|kill|resolve|probe")
 
 func run(args []string) error {
 	if len(args) == 0 {
@@ -51,6 +51,8 @@ func run(args []string) error {
 		return protocol.Scan.Answer(os.Stdin, os.Stdout, scan.Run)
 	case protocol.Repair.Name:
 		return protocol.Repair.Answer(os.Stdin, os.Stdout, scan.Repair)
+	case protocol.Probe.Name:
+		return protocol.Probe.Answer(os.Stdin, os.Stdout, helper.Probe)
 	case protocol.Kill.Name:
 		return protocol.Kill.Answer(os.Stdin, os.Stdout, func(_ context.Context, ids []string) (protocol.None, error) { return protocol.None{}, helper.Kill(ids) })
 	case protocol.Resolve.Name:

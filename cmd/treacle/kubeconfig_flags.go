@@ -29,6 +29,7 @@ func addKubeconfigFlags(cmd *cobra.Command, rivals ...string) *kubeconfigFlags {
 	add(&k.config.Context, "context", "the kubeconfig's context of this `NAME` (default: its current one)")
 	add(&k.config.Image, "helper-image", "the `IMAGE` of those pods, from \"treacle image --helper\" (default: $"+existing.ImageVariable+")")
 	add(&k.config.Namespace, "helper-namespace", "run those pods in this `NAMESPACE` (default: a temporary one)")
+	add(&k.config.PriorityClass, "helper-priority-class", "give those pods this `CLASS`; a system class lets a full node evict other pods for them")
 	cmd.PreRunE = func(*cobra.Command, []string) error { return k.check(rivals) }
 	return k
 }
@@ -54,7 +55,8 @@ func (k *kubeconfigFlags) given() bool { return k.config.Kubeconfig != "" }
 
 func (k *kubeconfigFlags) provider() framework.Provider {
 	c := k.config
-	return framework.Existing(c.Kubeconfig, c.Context, framework.HelperImage(c.Image), framework.HelperNamespace(c.Namespace))
+	return framework.Existing(c.Kubeconfig, c.Context,
+		framework.HelperImage(c.Image), framework.HelperNamespace(c.Namespace), framework.HelperPriorityClass(c.PriorityClass))
 }
 
 // words returns the flags as they were given.

@@ -23,6 +23,11 @@ type Attached struct {
 	Uncovered []string
 }
 
+// Probed says whether a node has what attaching needs.
+type Probed struct {
+	Obstacle string // empty if it has
+}
+
 // Draining is an attachment that the workload still uses after its last fault has gone.
 type Draining struct {
 	Label string

@@ -50,6 +50,7 @@ var (
 	Repair  = Verb[[]residue.Trace, []residue.Outcome]{"repair"}
 	Resolve = Verb[Lookup, string]{"resolve"}
 	Kill    = Verb[[]string, None]{"kill"} // takes the IDs of containers
+	Probe   = Verb[None, Probed]{"probe"}
 )
 
 // Answer reads one question from in, and writes its answer to out.

@@ -17,6 +17,7 @@ import (
 	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/parallel"
 	"github.com/treacle-test/treacle/internal/protocol"
+	"github.com/treacle-test/treacle/internal/site"
 	"github.com/treacle-test/treacle/internal/site/node"
 	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/internal/wait"
@@ -225,4 +226,31 @@ func (a attacher) takeOff(ctx context.Context, in *Injection) error {
 		err = errors.Join(err, fmt.Errorf("%s: %s", d.Label, d.Why))
 	}
 	return verdict.With(report.Dirty, err)
+}
+
+// RequireNodes refuses if the fixture attaches and no node can. If only some can, it warns of the others: where a
+// pod goes is the workload's choice, and a fault on one that lands there is refused when it is injected.
+func (j *Injector) RequireNodes(ctx context.Context) error {
+	if _, attaches := j.way.(attacher); !attaches {
+		return nil
+	}
+	pools, err := j.Site.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	unfit := slices.DeleteFunc(slices.Clone(pools), site.Pool.Attaches)
+	if i := slices.IndexFunc(pools, site.Pool.Attaches); i >= 0 {
+		for _, pool := range unfit {
+			j.Record.Event(report.EventWarning, "%s. Keep the workload off those nodes with a nodeSelector or an affinity; %s", pool, pools[i])
+		}
+		return nil
+	}
+	var reasons []string
+	for _, pool := range unfit {
+		if pool.Untried != nil {
+			return fmt.Errorf("checking whether node %s can attach: %w", pool.Nodes[0], pool.Untried)
+		}
+		reasons = append(reasons, pool.String())
+	}
+	return verdict.Refuse("this test injects IO faults, and no node can take one; use other nodes, or a kind cluster without Attach or Visit\n  %s", strings.Join(reasons, "\n  "))
 }

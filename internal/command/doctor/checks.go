@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -41,31 +42,43 @@ var checks = []struct {
 
 // Report writes a line for each check. It fails if tests on a cluster cannot run.
 func (m Machine) Report(w io.Writer) error {
-	var lacking []string
+	out := sheet{w: w}
 	for _, check := range checks {
-		if check.linux && m.os != "linux" {
-			continue
-		}
-		f := check.run(m)
-		if f.level != "" {
-			fmt.Fprintf(w, "%-8s %-16s %s\n", f.level, check.subject, f.text)
-		}
-		if f.level == missing {
-			lacking = append(lacking, check.subject)
+		if !check.linux || m.os == "linux" {
+			out.write(check.subject, check.run(m))
 		}
 	}
-	if len(lacking) > 0 {
-		return fmt.Errorf("this machine cannot run tests on a cluster: see %s above", strings.Join(lacking, ", "))
+	return out.result("this machine cannot run tests on a cluster")
+}
+
+// sheet writes findings, and remembers the subjects that are missing.
+type sheet struct {
+	w       io.Writer
+	lacking []string
+}
+
+func (s *sheet) write(subject string, f finding) {
+	if f.level != "" {
+		fmt.Fprintf(s.w, "%-8s %-16s %s\n", f.level, subject, f.text)
 	}
-	return nil
+	if f.level == missing {
+		s.lacking = append(s.lacking, subject)
+	}
+}
+
+func (s *sheet) result(consequence string) error {
+	if len(s.lacking) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s: see %s above", consequence, strings.Join(slices.Compact(s.lacking), ", "))
 }
 
 func checkEngine(m Machine) finding {
 	switch {
 	case m.engineErr != nil:
-		return finding{missing, strings.Join(strings.Fields(m.engineErr.Error()), " ")}
+		return lack(m.engineErr)
 	case m.host.Rootless:
-		return finding{limited, fmt.Sprintf("%s is rootless, so only the page cache mode works: for direct mode use an engine that runs as root", m.engine)}
+		return finding{limited, fmt.Sprintf("%s is rootless, so only the page cache mode works: for direct mode and attaching use an engine that runs as root", m.engine)}
 	}
 	return finding{fine, string(m.engine) + " answers"}
 }
@@ -118,9 +131,9 @@ func checkKernel(m Machine) finding {
 	case !known:
 		return finding{}
 	case !recent:
-		return finding{limited, release + " has only the page cache mode: direct mode needs Linux 6.9 or later"}
+		return finding{limited, release + " has only the page cache mode: direct mode and attaching need Linux 6.9 or later"}
 	}
-	return finding{fine, release + " is recent enough for direct mode"}
+	return finding{fine, release + " is recent enough for direct mode and attaching"}
 }
 
 func checkUserNamespaces(m Machine) finding {

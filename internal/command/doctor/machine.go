@@ -1,4 +1,4 @@
-// Package doctor says what a machine lacks for Treacle, and what to do about it.
+// Package doctor says what a machine or a cluster lacks for Treacle, and what to do about it.
 package doctor
 
 import (

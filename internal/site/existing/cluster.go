@@ -38,6 +38,8 @@ type Config struct {
 	Context    string // empty for the file's current one
 	Image      string
 	Namespace  string // empty for one of the run's own
+	// PriorityClass is empty by default: the only classes that get a pod onto a full node do so by evicting others' pods.
+	PriorityClass string
 }
 
 // Cluster is one run's use of a cluster. It is safe for concurrent use, and must be closed.

@@ -29,20 +29,22 @@ const (
 	namespaceAdvice = "prepare a namespace that allows privileged pods with hostPID, and name it with --helper-namespace or framework.HelperNamespace"
 )
 
-func (c *Cluster) podFor(node string) *corev1.Pod {
+// usualRequests keep the helper, which serves a disk, from being the first to be starved or evicted.
+func usualRequests() corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
+}
+
+func (c *Cluster) podFor(node string, requests corev1.ResourceList) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "treacle-helper-", Labels: map[string]string{Label: "true"}},
 		Spec: corev1.PodSpec{
-			NodeName: node, HostPID: true, RestartPolicy: corev1.RestartPolicyNever,
+			NodeName: node, HostPID: true, RestartPolicy: corev1.RestartPolicyNever, PriorityClassName: c.Config.PriorityClass,
 			Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
 			Containers: []corev1.Container{{
 				Name: container, Image: c.Config.Image, Command: []string{protocol.ImageProgram, "pod"},
-				SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0)), ReadOnlyRootFilesystem: new(true)},
-				// With no request it would be the first to be starved or evicted, and it serves a disk.
-				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-					corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
-				}},
+				SecurityContext:          &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0)), ReadOnlyRootFilesystem: new(true)},
+				Resources:                corev1.ResourceRequirements{Requests: requests},
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 			}},
 		},
@@ -52,7 +54,7 @@ func (c *Cluster) podFor(node string) *corev1.Pod {
 // checkAdmission offers the cluster a pod as a dry run.
 func (c *Cluster) checkAdmission(ctx context.Context) error {
 	for {
-		_, err := c.create(ctx, "", metav1.DryRunAll)
+		_, err := c.create(ctx, c.podFor("", usualRequests()), metav1.DryRunAll)
 		// A new namespace takes no pod until its default ServiceAccount exists.
 		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), `serviceaccount "default" not found`) || !wait.Pause(ctx) {
 			return err
@@ -60,11 +62,13 @@ func (c *Cluster) checkAdmission(ctx context.Context) error {
 	}
 }
 
-func (c *Cluster) create(ctx context.Context, node string, dryRun ...string) (*corev1.Pod, error) {
-	pod, err := c.Kube.Typed.CoreV1().Pods(c.namespace).Create(ctx, c.podFor(node), metav1.CreateOptions{DryRun: dryRun})
+func (c *Cluster) create(ctx context.Context, pod *corev1.Pod, dryRun ...string) (*corev1.Pod, error) {
+	pod, err := c.Kube.Typed.CoreV1().Pods(c.namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: dryRun})
 	switch what := "creating the helper's pod in namespace " + c.namespace; {
 	case err != nil && strings.Contains(err.Error(), "violates PodSecurity"):
 		return nil, refusal(err, what, "label the namespace "+enforceLabel+"=privileged")
+	case err != nil && c.Config.PriorityClass != "" && strings.Contains(err.Error(), "PriorityClass"):
+		return nil, refusal(err, what, "name a priority class that exists, and a helper namespace whose quota allows it")
 	case err != nil:
 		return nil, refusal(err, what, namespaceAdvice)
 	case !pod.Spec.HostPID && len(dryRun) > 0: // the helper would find nothing on any node
@@ -81,12 +85,41 @@ func refusal(err error, what, advice string) error {
 	return fmt.Errorf("%s: %w", what, err)
 }
 
-// startPod returns a running pod on a node. One that does not start is deleted.
+// startPod returns a running pod on a node. If the node has promised all its processor time or memory to other pods,
+// the helper asks for none of that, which always fits and evicts nobody.
 func (c *Cluster) startPod(ctx context.Context, node string) (*corev1.Pod, error) {
+	requests := usualRequests()
+	for {
+		pod, err := c.tryPod(ctx, node, requests.DeepCopy())
+		away, turnedAway := errors.AsType[*rejection](err)
+		if !turnedAway {
+			return pod, err
+		}
+		short := corev1.ResourceName(strings.TrimPrefix(away.reason, "OutOf"))
+		if asked := requests[short]; asked.IsZero() {
+			return nil, err
+		}
+		requests[short] = resource.MustParse("0") // If it were left out, a LimitRange could fill it in.
+	}
+}
+
+// rejection is a kubelet's refusal to run a pod.
+type rejection struct{ reason, message string }
+
+func (r *rejection) Error() string {
+	text := fmt.Sprintf("the node turned it away (%s): %s", r.reason, r.message)
+	if r.reason == "OutOfpods" {
+		text += "; make room there, or let the node evict another pod with --helper-priority-class or framework.HelperPriorityClass set to system-node-critical"
+	}
+	return text
+}
+
+// tryPod starts one pod. One that does not start is deleted.
+func (c *Cluster) tryPod(ctx context.Context, node string, requests corev1.ResourceList) (*corev1.Pod, error) {
 	// Not cut short: a pod that was made but not noted would stay.
 	whole, cancel := wait.Within(context.WithoutCancel(ctx), openBudget)
 	defer cancel()
-	pod, err := c.create(whole, node)
+	pod, err := c.create(whole, c.podFor(node, requests))
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +158,7 @@ func (c *Cluster) starting(pod *corev1.Pod) (string, error) {
 	case waiting != nil && slices.Contains(pullFailures, waiting.Reason):
 		return "", verdict.Refuse("the node cannot get the helper's image %s (%s: %s); %s", c.Config.Image, waiting.Reason, waiting.Message, imageAdvice)
 	case pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "":
-		return "", fmt.Errorf("the node turned it away (%s): %s", pod.Status.Reason, pod.Status.Message)
+		return "", &rejection{pod.Status.Reason, pod.Status.Message}
 	case ended != nil:
 		return "", verdict.Refuse("%s does not run as the helper's image on this node (exit code %d: %s); %s",
 			c.Config.Image, ended.ExitCode, strings.TrimSpace(ended.Message), imageAdvice)

@@ -158,6 +158,12 @@ func (h *Host) Kill(ctx context.Context, containers []string) error {
 	return err
 }
 
+// Probe says why faults cannot be attached on the node, or returns "" if they can.
+func (h *Host) Probe(ctx context.Context) (obstacle string, err error) {
+	probed, err := ask(ctx, h, protocol.Probe, protocol.None{})
+	return probed.Obstacle, err
+}
+
 // askBudget is the most that one question may take; a caller's context may allow less.
 const askBudget = time.Minute
 

@@ -29,6 +29,10 @@ const (
 	Residue = "memsite.test/residue"
 )
 
+// Obstacle, an annotation of a node, says why faults cannot attach there. The site's first node has no status, so
+// only the nodes that a test adds are tried.
+const Obstacle = "memsite.test/obstacle"
+
 const nodeName = "memory"
 
 // Serve starts an API server for as long as the test lasts, and returns the path of its kubeconfig.
@@ -60,8 +64,8 @@ func Provider(kubeconfig string) framework.Provider {
 		}
 		return &site.Site{
 			Kube: client, Kubeconfig: kubeconfig, Wrapped: []string{nodeName}, Borrowed: true, Kind: true,
-			Reach: func(ctx context.Context, _ string) (*node.Host, error) {
-				host, _, err := node.Lease(ctx, memoryNode{client.Typed.CoreV1()})
+			Reach: func(ctx context.Context, name string) (*node.Host, error) {
+				host, _, err := node.Lease(ctx, memoryNode{client.Typed.CoreV1(), name})
 				return host, err
 			},
 			Close: func(context.Context, bool) error { return nil },

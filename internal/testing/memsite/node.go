@@ -18,9 +18,12 @@ import (
 )
 
 // memoryNode runs the commands of the helper's program, and no other.
-type memoryNode struct{ api core.CoreV1Interface }
+type memoryNode struct {
+	api  core.CoreV1Interface
+	name string
+}
 
-func (memoryNode) Name() string { return nodeName }
+func (n memoryNode) Name() string { return n.name }
 
 func (n memoryNode) Exec(ctx context.Context, argv []string, stdin io.Reader, stdout, _ io.Writer) error {
 	switch append(argv, "")[1] {
@@ -32,6 +35,8 @@ func (n memoryNode) Exec(ctx context.Context, argv []string, stdin io.Reader, st
 		return n.serve(ctx, stdin, stdout)
 	case protocol.Scan.Name:
 		return protocol.Scan.Answer(stdin, stdout, n.scan)
+	case protocol.Probe.Name:
+		return protocol.Probe.Answer(stdin, stdout, n.probe)
 	case protocol.Repair.Name:
 		return protocol.Repair.Answer(stdin, stdout, repair)
 	}
@@ -83,6 +88,14 @@ func (n memoryNode) scan(ctx context.Context, request residue.Request) (residue.
 		})
 	}
 	return result, nil
+}
+
+func (n memoryNode) probe(ctx context.Context, _ protocol.None) (protocol.Probed, error) {
+	node, err := n.api.Nodes().Get(ctx, n.name, metav1.GetOptions{})
+	if err != nil {
+		return protocol.Probed{}, err
+	}
+	return protocol.Probed{Obstacle: node.Annotations[Obstacle]}, nil
 }
 
 // repair has nothing to do, since residue goes with its pod.

@@ -57,9 +57,10 @@ func TestAuditLooksAtEveryNodeAndLeavesNothing(t *testing.T) {
 	}
 }
 
-func TestScenario(t *testing.T) {
+// The helper's streams and the load's connections all go over WebSocket.
+func TestScenarioThroughAGatewayThatRejectsSPDY(t *testing.T) {
 	ct.Parallel(t)
-	run := newUser(t, rules(t, testRoles...)).treacle(t, `apiVersion: treacle/v1
+	run := newUser(t, rules(t, testRoles...)).withoutSPDY(t).treacle(t, `apiVersion: treacle/v1
 kind: Scenario
 name: elsewhere
 deploy: [builtin:redis]
