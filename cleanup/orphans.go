@@ -38,7 +38,9 @@ func (o Orphan) String() string {
 // Orphans lists the claims of a set that lie outside its desired ordinals and that keep does not cover, by
 // ordinal and then name. A claim that is Terminating is still listed.
 //
-// name is that of a StatefulSet, or "kind/name" for anything else that has a scale subresource.
+// name is that of a StatefulSet, or "kind/name" for anything else that has a scale subresource. If such a set
+// names its claims NAME-N or NAME-N-SUFFIX, its numbers may have gaps: it keeps as many as it has replicas, and
+// first those that a pod is using.
 func (c Claims) Orphans(ctx context.Context, name string, keep Retention) ([]Orphan, error) {
 	set, others, err := c.findSet(ctx, name)
 	if err != nil || keep.Policy && !set.deletesClaims {
@@ -52,7 +54,7 @@ func (c Claims) Orphans(ctx context.Context, name string, keep Retention) ([]Orp
 	if err != nil {
 		return nil, err
 	}
-	var orphans []Orphan
+	orphans := set.surplus(claims.Items, others, around, keep)
 	for _, claim := range claims.Items {
 		template, ordinal, ok := set.claimOrdinal(claim.Name)
 		if !ok || set.hasOrdinal(ordinal) || slices.Contains(keep.Ordinals, ordinal) ||

@@ -15,7 +15,7 @@ import (
 
 func TestOrphansOfASetOfAnotherKind(t *testing.T) {
 	var claims []string
-	for name := range strings.FieldsSeq("log-main-0 log-main-1 log-main-3 log-old-main-5 log-main-03 log-domain-4 data-typed-1 data-typed-2 other-typed-9") {
+	for name := range strings.FieldsSeq("log-main-0 log-main-1 log-main-3 log-old-main-5 log-main-03 log-domain-4 data-typed-1 data-typed-2 other-typed-9 pg-1 pg-1-wal pg-2 pg-2-wal pg-4 pg-4-wal pg-5 pg-9-1 pg-backup") {
 		claims = append(claims, fmt.Sprintf(`{"metadata": {"name": %q}}`, name))
 	}
 	const ledgers = "/apis/a.example/v1/namespaces/ns/ledgers"
@@ -25,9 +25,12 @@ func TestOrphansOfASetOfAnotherKind(t *testing.T) {
 		"/apis/a.example/v1": `{"groupVersion": "a.example/v1", "resources": [{"name": "ledgers", "kind": "Ledger", "namespaced": true, "verbs": ["list", "delete"]}]}`,
 		ledgers: `{"apiVersion": "a.example/v1", "kind": "LedgerList", "items": [
 			{"metadata": {"name": "main"}, "spec": {"size": 2}}, {"metadata": {"name": "old-main"}}, {"metadata": {"name": "fixed"}},
+			{"metadata": {"name": "pg"}}, {"metadata": {"name": "pg-9"}},
 			{"metadata": {"name": "typed"}, "spec": {"ordinals": {"start": 1}, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]}}]}`,
 		ledgers + "/main/scale":                        `{"spec": {"replicas": 2}}`,
 		ledgers + "/old-main/scale":                    `{"spec": {}}`,
+		ledgers + "/pg/scale":                          `{"spec": {"replicas": 2}}`,
+		"/api/v1/namespaces/ns/pods":                   `{"items": [{"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "pg-4"}}]}}]}`,
 		ledgers + "/typed/scale":                       `{"spec": {"replicas": 1}}`,
 		"/api/v1/namespaces/ns/persistentvolumeclaims": `{"items": [` + strings.Join(claims, ",") + `]}`,
 	}
@@ -48,6 +51,7 @@ func TestOrphansOfASetOfAnotherKind(t *testing.T) {
 		"ledger/main":             "[log-main-3]",
 		"ledger/old-main":         "[log-old-main-5]",
 		"ledgers.a.example/typed": "[data-typed-2]",
+		"ledger/pg":               "[pg-2 pg-2-wal pg-5]",
 		"ledger/fixed":            "no scale subresource",
 		"ledger/absent":           `no ledger "absent"`,
 		"legder/main":             `did you mean "ledger"`,

@@ -1,7 +1,9 @@
 package framework
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	"github.com/treacle-test/treacle/framework/internal/choice"
 	"github.com/treacle-test/treacle/framework/internal/record"
@@ -16,6 +18,11 @@ type Deployed struct{ home *tenancy.Tenancy }
 // StatefulSet is [Fixture.StatefulSet].
 func (d *Deployed) StatefulSet(name string) Target {
 	return Target{choice.Target{Home: d.home, Set: name}}
+}
+
+// OwnedBy is [Fixture.OwnedBy].
+func (d *Deployed) OwnedBy(ref string) Target {
+	return Target{choice.Target{Home: d.home, Owner: cmp.Or(strings.TrimSpace(ref), "/")}} // An empty owner would mean every pod.
 }
 
 // Pod is [Fixture.Pod].

@@ -91,6 +91,9 @@ func (f *Fixture) setUp(ctx context.Context) error {
 	if err := f.home.Adopt(ctx, f.settings.adopt); err != nil {
 		return err
 	}
+	if err := f.home.CoverPulls(ctx); err != nil {
+		return err
+	}
 	return f.home.Visit(ctx, f.settings.visit)
 }
 

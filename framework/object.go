@@ -27,16 +27,17 @@ func (f *Fixture) Patch(ctx context.Context, ref, patch string) error {
 	return f.home.Patch(ctx, ref, patch)
 }
 
-// Scale sets the replicas of a StatefulSet, and waits until that many are ready and no others are left.
+// Scale sets the replicas of a StatefulSet or of an owner, and waits until that many are ready and no others are left.
+// An owner is a Deployment, or a custom resource that has a scale subresource.
 func (f *Fixture) Scale(ctx context.Context, set Target, replicas int) error {
-	if set.choice.Set == "" || set.choice.Ordinal != nil || set.choice.Narrowed() {
-		return verdict.Refuse("only a whole StatefulSet can be scaled, not %s; patch anything else", set)
+	t := set.choice
+	if t.Set+t.Owner == "" || t.Ordinal != nil || t.Narrowed() {
+		return verdict.Refuse("only a whole StatefulSet or owner can be scaled, not %s; patch anything else", set)
 	}
-	ref := "statefulset/" + set.choice.Set
-	if set.choice.Namespace != "" {
-		ref = set.choice.Namespace + "/" + ref
+	if err := f.home.Scale(ctx, t.Ref(), replicas); err != nil || t.Owner == "" || replicas == 0 {
+		return err
 	}
-	return f.home.Scale(ctx, ref, replicas)
+	return t.WaitReady(ctx, f.settings.ready) // An operator may count a member before it has a pod.
 }
 
 // Delete deletes the fixture's objects while any faults are still on. It waits for them, for what they

@@ -2,6 +2,8 @@ package framework
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 
 	"github.com/treacle-test/treacle/internal/site"
 	"github.com/treacle-test/treacle/internal/site/existing"
@@ -54,6 +56,7 @@ func (c *Cluster) Share() []byte {
 	invite := c.site.Invite
 	invite.Created = c.site.Created
 	invite.Namespaces = c.suiteNamespaces()
+	invite.Images = slices.Sorted(maps.Keys(c.LoadedImages()))
 	invite.Session = c.run.ID()
 	data, _ := json.Marshal(invite) // strings cannot fail
 	return data

@@ -28,6 +28,10 @@ func (f *Fixture) StatefulSet(name string) Target {
 	return Target{choice.Target{Home: f.home, Set: name}}
 }
 
+// OwnedBy is the pods that an object such as "cluster/main" owns, itself or through others such as a StatefulSet. The
+// pods of its Jobs are left out, since they are meant to end. See [Fixture.Get] for the kind; [Target.In] gives a namespace.
+func (f *Fixture) OwnedBy(ref string) Target { return (&Deployed{home: f.home}).OwnedBy(ref) }
+
 // Pod is one pod, by name.
 func (f *Fixture) Pod(name string) Target { return Target{choice.Target{Home: f.home, Pod: name}} }
 
@@ -39,7 +43,7 @@ func (f *Fixture) Selector(selector string) Target {
 // Claim is a PersistentVolumeClaim, and the pods that mount it.
 func (f *Fixture) Claim(name string) Target { return Target{choice.Target{Home: f.home, Claim: name}} }
 
-// Ordinal is one pod of a StatefulSet.
+// Ordinal is one pod of a StatefulSet or, of an owner, the pod whose name ends in that number.
 func (t Target) Ordinal(n int) Target {
 	t.choice.Ordinal = &n
 	return t
@@ -131,8 +135,9 @@ func (t Target) Pods(ctx context.Context) ([]*corev1.Pod, error) {
 // Choose is [Target.Pods] for a use that needs at least one. Give the result to [Fixture.Pods] to stay with those pods.
 func (t Target) Choose(ctx context.Context) ([]*corev1.Pod, error) { return t.choice.SomePods(ctx) }
 
-// WaitReady waits until the target's pods are there, up to date and ready: for a StatefulSet all its replicas,
-// or as many as [Target.Pick] says. A pod that has succeeded counts, and one that is about to be rolled does not.
+// WaitReady waits until the target's pods are there, up to date and ready: for a StatefulSet or an owner all its replicas,
+// or as many as [Target.Pick] says. An owner that is a custom resource must be ready too.
+// A pod that has succeeded counts, and one that is about to be rolled does not.
 func (t Target) WaitReady(ctx context.Context, within time.Duration) error {
 	return t.choice.WaitReady(ctx, within)
 }

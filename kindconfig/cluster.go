@@ -33,6 +33,7 @@ type Cluster struct {
 	registry      *ownership.Registry
 	lease         *ownership.Lease // nil for a cluster that Treacle did not make
 	progress      *progress
+	loaded        loadedImages
 
 	closing  sync.Once
 	closeErr error
@@ -74,13 +75,14 @@ func start(ctx context.Context, s *settings) (*Cluster, error) {
 	if c.registry, err = ownership.Open(c.engine); err != nil {
 		return nil, err
 	}
-	if err := c.checkImages(ctx, s.images); err != nil {
+	images, err := c.findImages(ctx, s.images)
+	if err != nil {
 		return nil, err
 	}
 	if err := c.acquire(ctx, s); err != nil {
 		return nil, fmt.Errorf("kind cluster %s: %w", c.name, err)
 	}
-	err = c.LoadImages(ctx, s.images...)
+	err = c.loadImages(ctx, images)
 	if err == nil && s.keep && c.lease != nil {
 		err = c.keep()
 	}

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 	"sigs.k8s.io/kind/pkg/cluster"
 
+	"github.com/treacle-test/treacle/internal/kind/imagename"
 	"github.com/treacle-test/treacle/internal/kind/nodeimage"
 )
 
@@ -67,7 +68,7 @@ func (c *Cluster) prepareImages(ctx context.Context, config *v1alpha4.Cluster) e
 			continue
 		}
 		seen[node.Image] = true
-		ref, err := qualify(node.Image)
+		ref, err := imagename.Full(node.Image)
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/kind/pkg/apis/config/defaults"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
+	"github.com/treacle-test/treacle/internal/kind/imagename"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/internal/verdict"
 )
@@ -145,8 +146,8 @@ func TestQualify(t *testing.T) {
 		"App":                  "",
 		"":                     "",
 	} {
-		if got, err := qualify(ref); got != want || (err != nil) != (want == "") {
-			t.Errorf("qualify(%q) = %q, %v; want %q", ref, got, err, want)
+		if got, err := imagename.Full(ref); got != want || (err != nil) != (want == "") {
+			t.Errorf("Full(%q) = %q, %v; want %q", ref, got, err, want)
 		}
 	}
 }

@@ -70,6 +70,9 @@ func (r *run) deploy(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := r.f.Cluster().LoadImages(ctx, r.plan.ImagesToLoad()...); err != nil {
+		return err
+	}
 	if err := r.setUp(ctx); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,6 +21,7 @@ type namedVolume struct {
 
 	// The fault's pods. Each field that is set must match.
 	labels, statefulSet string
+	owner               string // by name, with which the names of the controllers that it makes begin
 	pods                []string
 }
 
@@ -30,6 +32,9 @@ func volumesNamedBy(plan *scenario.Scenario) (named namedVolumes) {
 		if in.Target.Claim == "" {
 			t := in.Target
 			v := namedVolume{name: t.Volume, labels: t.Pods.Selector.String(), statefulSet: t.Pods.StatefulSet}
+			if t.Pods.OwnedBy != nil {
+				v.owner = t.Pods.OwnedBy.Name
+			}
 			if t.Pods.Pod != "" {
 				v.pods = []string{t.Pods.Pod}
 			}
@@ -75,5 +80,6 @@ func (v namedVolume) mayBeIn(pod *corev1.Pod) bool {
 	owner := kube.ControllerOf(pod)
 	return err == nil && selector.Matches(labels.Set(pod.Labels)) &&
 		(v.statefulSet == "" || owner.Is("StatefulSet") && owner.Name == v.statefulSet) &&
+		strings.HasPrefix(owner.Name, v.owner) &&
 		(len(v.pods) == 0 || slices.Contains(v.pods, pod.Name))
 }

@@ -23,6 +23,7 @@ type runFlags struct {
 	kind       string
 	workers    int
 	keep       bool
+	images     []string
 	kubeconfig *kubeconfigFlags
 }
 
@@ -33,7 +34,8 @@ func (f *runFlags) add(command *cobra.Command) {
 	flags.StringVar(&f.kind, "kind", "", "use the kind cluster of this `NAME`, and create it if there is none")
 	flags.IntVar(&f.workers, "workers", 0, "the worker nodes of a new cluster")
 	flags.BoolVar(&f.keep, "keep", false, "leave a new cluster running, to use again with --kind")
-	f.kubeconfig = addKubeconfigFlags(command, "kind", "workers", "keep")
+	flags.StringArrayVar(&f.images, "load-image", nil, "copy this `IMAGE` from the container engine to the nodes, and use it whatever the imagePullPolicy (repeatable)")
+	f.kubeconfig = addKubeconfigFlags(command, "kind", "workers", "load-image", "keep")
 }
 
 func (f *runFlags) setting(command *cobra.Command) batch.Setting {
@@ -50,6 +52,10 @@ func (f *runFlags) setting(command *cobra.Command) batch.Setting {
 	if f.kind != "" {
 		options = append(options, kindconfig.Name(f.kind))
 		s.Flags = append(s.Flags, "--kind", f.kind)
+	}
+	for _, image := range f.images {
+		options = append(options, kindconfig.LoadImages(image))
+		s.Flags = append(s.Flags, "--load-image", image)
 	}
 	if f.workers != 0 {
 		options = append(options, kindconfig.Workers(f.workers))

@@ -66,6 +66,9 @@ func (f *Fixture) Client() kubernetes.Interface { return f.Framework().Client() 
 // StatefulSet is [framework.Fixture.StatefulSet].
 func (f *Fixture) StatefulSet(name string) framework.Target { return f.Framework().StatefulSet(name) }
 
+// OwnedBy is [framework.Fixture.OwnedBy].
+func (f *Fixture) OwnedBy(ref string) framework.Target { return f.Framework().OwnedBy(ref) }
+
 // Pod is [framework.Fixture.Pod].
 func (f *Fixture) Pod(name string) framework.Target { return f.Framework().Pod(name) }
 

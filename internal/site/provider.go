@@ -3,6 +3,7 @@ package site
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -39,6 +40,7 @@ type Invitation struct {
 	Created    bool
 	Existing   *existing.Config
 	Namespaces []string // the suite's, whose logs are evidence
+	Images     []string // those that have been loaded
 	Session    string   // of the suite's records
 }
 
@@ -56,7 +58,7 @@ func Kind(options []kindconfig.Option) Provider {
 func onKind(ctx context.Context, cluster *kindconfig.Cluster) (*Site, error) {
 	s := &Site{
 		Kubeconfig: cluster.Kubeconfig(), Borrowed: cluster.Borrowed(), Created: !cluster.Borrowed(), Kind: true,
-		Invite: Invitation{Kind: cluster.Name()}, Close: cluster.Close,
+		Invite: Invitation{Kind: cluster.Name()}, Close: cluster.Close, Images: cluster,
 	}
 	nodes, err := node.Kind(ctx, cluster)
 	if err == nil {
@@ -117,6 +119,9 @@ func Join(shared []byte) Provider {
 		cluster, err := kindconfig.Open(ctx, invite.Kind)
 		if err != nil {
 			return nil, err
+		}
+		if err := cluster.LoadImages(ctx, invite.Images...); err != nil { // The nodes have them, so this only takes note.
+			return nil, errors.Join(err, cluster.Close(ctx, false))
 		}
 		s, err := onKind(ctx, cluster)
 		if err == nil {

@@ -34,6 +34,7 @@ type Site struct {
 	Kind     bool // Its disks are directories of its nodes, so forcing can leak none.
 	Invite   Invitation
 	Ledger   *deletion.Ledger // Prepare opens it.
+	Images   Images           // It is nil unless the cluster is kind.
 
 	// Reach puts the helper's program on a node. Host calls it once for each.
 	Reach func(ctx context.Context, name string) (*node.Host, error)

@@ -68,7 +68,7 @@ func (t Target) draw(pods []*corev1.Pod) []*corev1.Pod {
 	if t.Pick == (selection.Pick{}) || len(pods) == 0 {
 		return pods
 	}
-	key := cmp.Or(t.Key, fmt.Sprint([]string{t.Set, t.Pod, t.Selector}, t.Commands))
+	key := cmp.Or(t.Key, fmt.Sprint([]string{t.Set + t.Owner, t.Pod, t.Selector}, t.Commands))
 	return selection.Draw(t.Pick, pods, selection.Random(t.Home.Seed(), key))
 }
 

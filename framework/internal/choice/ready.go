@@ -1,6 +1,7 @@
 package choice
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/parallel"
+	"github.com/treacle-test/treacle/internal/selection"
 )
 
 // WaitReady waits until the target's pods are there, up to date and ready.
@@ -42,6 +44,15 @@ func (t Target) notReady(ctx context.Context) (string, error) {
 			return "", err
 		}
 		want = int(set.Number("spec", "replicas"))
+	case t.Owner != "" && t.Ordinal == nil:
+		wanted, missing, err := t.Home.OwnerWants(ctx, pods[0].Namespace+"/"+t.Owner)
+		if err != nil {
+			return "", err
+		}
+		want = max(want, wanted, wantedBy("", pods, rollouts))
+		if t.Pick == (selection.Pick{}) {
+			return cmp.Or(unready(pods, rollouts, want), missing), nil
+		}
 	case t.Selector != "":
 		want = max(want, wantedBy(t.Selector, pods, rollouts))
 	}

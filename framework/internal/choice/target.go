@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/treacle-test/treacle/framework/internal/lineage"
 	"github.com/treacle-test/treacle/framework/internal/tenancy"
 	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/selection"
@@ -24,7 +26,8 @@ import (
 type Target struct {
 	Home *tenancy.Tenancy
 
-	Set, Pod, Selector, Claim string   // at most one
+	Set, Pod, Selector, Claim string   // at most one of these and Owner
+	Owner                     string   // KIND/NAME
 	Among                     []string // the names of pods that were given
 	Ordinal                   *int
 	Namespace                 string
@@ -39,8 +42,8 @@ type Target struct {
 	AllVolumes, Future      bool
 }
 
-// Named reports whether the target is a set, a pod, a selector or a claim.
-func (t Target) Named() bool { return t.Set+t.Pod+t.Selector+t.Claim != "" }
+// Named reports whether the target is a set, an owner, a pod, a selector or a claim.
+func (t Target) Named() bool { return t.Set+t.Owner+t.Pod+t.Selector+t.Claim != "" }
 
 // String describes the target.
 func (t Target) String() string {
@@ -50,6 +53,10 @@ func (t Target) String() string {
 		text = fmt.Sprintf("pod %s-%d", t.Set, *t.Ordinal)
 	case t.Set != "":
 		text = "statefulset " + t.Set
+	case t.Owner != "" && t.Ordinal != nil:
+		text = fmt.Sprintf("pod number %d of %s", *t.Ordinal, t.Owner)
+	case t.Owner != "":
+		text = "pods of " + t.Owner
 	case len(t.Among) == 1:
 		text = "pod " + t.Among[0]
 	case t.Among != nil:
@@ -87,14 +94,25 @@ func (t Target) Validate() error {
 		return verdict.Refuse("the selector %q: %w", t.Selector, err)
 	}
 	switch {
-	case t.Ordinal != nil && (t.Set == "" || *t.Ordinal < 0):
-		return verdict.Refuse("%s has no ordinal %d; ordinals are a StatefulSet's, from 0", t, *t.Ordinal)
+	case t.Ordinal != nil && (t.Set+t.Owner == "" || *t.Ordinal < 0):
+		return verdict.Refuse("%s has no ordinal %d; ordinals are a StatefulSet's or an owner's, from 0", t, *t.Ordinal)
+	case t.Owner != "" && !lineage.Valid(t.Owner):
+		return verdict.Refuse("%q names no owner; write kind/name, such as cluster/main, and choose a namespace with In", t.Owner)
 	case t.Path != "" && t.Path[0] != '/':
 		return verdict.Refuse("the target's path %q must be absolute, as the container sees it", t.Path)
 	case t.Namespace != "" && !slices.Contains(t.Home.Visible(), t.Namespace):
 		return verdict.Refuse("namespace %s is not the fixture's; adopt it with framework.Adopt", t.Namespace)
 	}
 	return t.validateNarrowing()
+}
+
+// Ref names the target's StatefulSet or owner, as [tenancy.Tenancy.Object] takes it.
+func (t Target) Ref() string {
+	ref := cmp.Or(t.Owner, "statefulset/"+t.Set)
+	if t.Namespace != "" {
+		return t.Namespace + "/" + ref
+	}
+	return ref
 }
 
 // Namespaces lists where its pods are looked for.
@@ -105,15 +123,21 @@ func (t Target) Namespaces() []string {
 	return t.Home.Visible()
 }
 
-// Matches reports whether a pod is one of the target's.
+// Matches reports whether a pod is one of the target's. For an Owner it may have to ask the cluster about the
+// objects between the two.
 func (t Target) Matches(pod *corev1.Pod) bool {
+	return t.fits(pod) && (t.Owner == "" || t.Home.Descends(pod, t.Owner))
+}
+
+// fits is Matches without the Owner.
+func (t Target) fits(pod *corev1.Pod) bool {
 	selector, err := labels.Parse(t.Selector)
 	owner := metav1.GetControllerOf(pod)
 	switch {
 	case err != nil, !selector.Matches(labels.Set(pod.Labels)),
 		t.Namespace != "" && pod.Namespace != t.Namespace,
 		t.Set != "" && (owner == nil || owner.Kind != "StatefulSet" || owner.Name != t.Set),
-		t.Ordinal != nil && pod.Name != t.Set+"-"+strconv.Itoa(*t.Ordinal),
+		t.Ordinal != nil && !strings.HasSuffix(pod.Name, t.Set+"-"+strconv.Itoa(*t.Ordinal)),
 		t.Pod != "" && pod.Name != t.Pod,
 		t.Claim != "" && !slices.Contains(kube.Claims(pod), t.Claim):
 		return false
@@ -133,7 +157,10 @@ func (t Target) matching(ctx context.Context) ([]*corev1.Pod, error) {
 		return nil, err
 	}
 	pods, err := t.Home.ListPods(ctx, t.Namespaces(), t.Selector)
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !t.Matches(pod) })
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !t.fits(pod) })
+	if t.Owner != "" && err == nil {
+		pods, err = t.Home.Lineage.Keep(ctx, pods, t.Owner)
+	}
 	if t.Named() || len(t.Filters) > 0 { // listing every pod aims at none
 		t.Home.Targeted.Add(pods)
 	}
@@ -150,6 +177,11 @@ func (t Target) SomePods(ctx context.Context) ([]*corev1.Pod, error) {
 		pods = t.draw(pods)
 		t.Home.Targeted.Add(pods)
 		return pods, err
+	}
+	if t.Owner != "" {
+		if _, err := t.Home.Object(ctx, t.Ref()); err != nil {
+			return nil, err
+		}
 	}
 	all, _ := t.Home.ListPods(ctx, t.Namespaces(), "") // only for the hint
 	if len(all) == 0 {

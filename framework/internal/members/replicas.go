@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/treacle-test/treacle/framework/internal/tenancy"
+	"github.com/treacle-test/treacle/internal/deletion"
 	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/load"
 )
@@ -53,6 +54,13 @@ func (r *Replicas) List(ctx context.Context) ([]load.Replica, error) {
 	r.others = others
 	for owner, model := range families {
 		r.learnRoot(ctx, owner)
+		if deletion.Custom(owner.Kind.Group) {
+			wanted, _, err := r.home.Kube.Wanted(ctx, owner)
+			if err != nil {
+				return nil, err
+			}
+			expectReplacements(found, r.members.known(), owner, wanted)
+		}
 		if !owner.Is("StatefulSet") {
 			continue
 		}
@@ -142,6 +150,29 @@ func expectOrdinals(found map[string]member, set *appsv1.StatefulSet, model memb
 	}
 }
 
+// expectReplacements adds earlier members of a custom resource that has fewer pods than it wants. One that is being
+// replaced is then waited for, until it is back or another has taken its place.
+func expectReplacements(found, earlier map[string]member, owner kube.Controller, wanted int) {
+	for _, m := range found {
+		if kube.ControllerOf(m.pod) == owner {
+			wanted--
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(earlier)) {
+		if _, living := found[name]; !living && wanted > 0 && kube.ControllerOf(earlier[name].pod) == owner {
+			found[name] = earlier[name]
+			wanted--
+		}
+	}
+}
+
+// known is every pod that has been a member.
+func (m *Members) known() map[string]member {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.byName)
+}
+
 // remember lets the read-back reach the members that are sent no requests.
 func (m *Members) remember(found map[string]member) {
 	m.mu.Lock()
@@ -183,12 +214,16 @@ func (r *Replicas) whyGone(ctx context.Context) error {
 			return nil
 		}
 		now, found, err := r.home.Kube.Owner(ctx, root.Kind, root.Namespace, root.Name)
+		if err != nil {
+			return err
+		}
+		wanted, known, err := r.home.Kube.Wanted(ctx, root)
 		switch {
 		case err != nil:
 			return err
 		case !found || now.GetDeletionTimestamp() != nil:
 			reasons = append(reasons, root.String()+" was deleted")
-		case now.Has("spec", "replicas") && now.Number("spec", "replicas") == 0:
+		case known && wanted == 0 && !root.Is("DaemonSet"):
 			reasons = append(reasons, root.String()+" was scaled to 0")
 		default:
 			return nil

@@ -29,6 +29,7 @@ type Parts struct {
 func New(s *site.Site, r *record.Record, cache faults.Cache, config tenancy.Config) Parts {
 	p := Parts{Site: s, Record: r, Disturbances: &disturbance.Set{}, Work: parallel.NewBackground()}
 	p.Trail = trail.New(s, p.Work)
+	config.Images = s.LoadedImages
 	p.Home = tenancy.New(s.Kube, r, p.Trail, p.Work, config)
 	p.Fleet = fleet.New(p.Home.ID, cache, s, r, p.Work)
 	p.Health = health.New(p.Home, r)

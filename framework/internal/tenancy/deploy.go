@@ -87,6 +87,9 @@ func (t *Tenancy) apply(ctx context.Context, m manifest.Object, batch []manifest
 	if o.Is("namespaces") && !slices.Contains(t.held(created), o.GetName()) {
 		return o, nil // someone else's, so it stays as it is
 	}
+	if err := t.UseLoadedImages(ctx, o.Unstructured); err != nil {
+		return o, err
+	}
 	// An operator's webhook may still be starting.
 	return o, t.record.Await(ctx, t.config.Ready, "it to be accepted", func(ctx context.Context) (string, error) {
 		err := t.write(ctx, o)

@@ -121,17 +121,28 @@ func (t *Tenancy) Patch(ctx context.Context, ref, patch string) error {
 	return nil
 }
 
-// Scale sets the replicas of a StatefulSet, and waits until that many are ready and no others are left.
+// Scale sets the replicas of a StatefulSet, a Deployment or a custom resource, and waits until it is ready at that size.
 func (t *Tenancy) Scale(ctx context.Context, ref string, replicas int) error {
 	o, err := t.Object(ctx, ref)
 	if err != nil {
 		return err
 	}
+	before := o
+	var subresource []string
+	if isCustom(o) {
+		subresource = []string{"scale"}
+		if before.Unstructured, err = t.scaleOf(ctx, o); err != nil {
+			return err
+		}
+	}
+	if before.Unstructured == nil || !isCustom(o) && (!hasRule(o) || !o.Has("spec", "replicas")) {
+		return verdict.Refuse("%s cannot be scaled: it is no StatefulSet, Deployment or custom resource with a scale subresource; patch it", o)
+	}
 	patch := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)
-	if _, err := t.Kube.For(o).Patch(ctx, o.GetName(), types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+	if _, err := t.Kube.For(o).Patch(ctx, o.GetName(), types.MergePatchType, patch, metav1.PatchOptions{}, subresource...); err != nil {
 		return fmt.Errorf("scaling %s: %w", o, inputError(err))
 	}
-	t.record.Event(report.EventScale, "scaling %s from %d to %d", o, o.Number("spec", "replicas"), replicas)
+	t.record.Event(report.EventScale, "scaling %s from %d to %d", o, before.Number("spec", "replicas"), replicas)
 	return t.awaitReady(ctx, []kube.Object{o})
 }
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/treacle-test/treacle/internal/kube"
+	"github.com/treacle-test/treacle/internal/manifest"
 	"github.com/treacle-test/treacle/internal/suggest"
 	"github.com/treacle-test/treacle/internal/verdict"
 )
@@ -32,6 +33,7 @@ var passingPullError = regexp.MustCompile(`(?i)too ?many ?requests|rate limit|qp
 // obstacles looks for what keeps a deployment from becoming ready, and tells which of those waiting cannot mend.
 type obstacles struct {
 	client kubernetes.Interface
+	owned  func(context.Context, kube.Object) ([]*corev1.Pod, error) // the pods of a custom resource
 
 	looked  time.Time
 	reason  string               // of the first pod that is not ready
@@ -89,6 +91,14 @@ func (b *obstacles) inspect(ctx context.Context, o kube.Object, lasting map[stri
 }
 
 func (b *obstacles) podsOf(ctx context.Context, o kube.Object) ([]corev1.Pod, error) {
+	if isCustom(o) {
+		owned, err := b.owned(ctx, o)
+		pods := make([]corev1.Pod, len(owned))
+		for i, pod := range owned {
+			pods[i] = *pod
+		}
+		return pods, err
+	}
 	if o.GetNamespace() == "" {
 		return nil, nil
 	}
@@ -114,6 +124,9 @@ func (b *obstacles) inspectImages(o kube.Object, pod *corev1.Pod, lasting map[st
 		for _, c := range o.Items(slices.Concat(spec, []string{list})...) {
 			images = append(images, c.Text("image"))
 		}
+	}
+	if isCustom(o) { // Only its spec counts, since its status may name an earlier image.
+		images = manifest.Images([]manifest.Object{{Unstructured: &unstructured.Unstructured{Object: map[string]any{"spec": o.Object["spec"]}}}})
 	}
 	containers := kube.Containers(pod)
 	for _, status := range kube.Statuses(pod) {

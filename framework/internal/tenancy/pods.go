@@ -72,6 +72,7 @@ func (t *Tenancy) sawPod(pod *corev1.Pod) {
 	t.Seen.notePod(pod)
 	if !t.Visits(pod.Namespace) {
 		t.trail.NoteOwn(pod)
+		t.notePulls(pod)
 	}
 	for _, saw := range t.onPod {
 		saw(pod)

@@ -1,6 +1,7 @@
 package tenancy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,6 +62,17 @@ var readiness = map[string]func(kube.Object) (string, error){
 	},
 }
 
+func hasRule(o kube.Object) bool {
+	return isCustom(o) || readiness[o.Resource.GroupResource().String()] != nil
+}
+
+func waitRank(o kube.Object) int {
+	if isCustom(o) {
+		return 1
+	}
+	return 0
+}
+
 // rollout reads a controller's status, given the names of its counts.
 func rollout(o kube.Object, want, wantUpdated int64, existing, ready, updated string) string {
 	count := func(field string) int64 { return o.Number("status", field) }
@@ -101,12 +113,15 @@ func lacks(o kube.Object, condition, status string) string {
 
 func (t *Tenancy) awaitReady(ctx context.Context, objects []kube.Object) error {
 	objects = slices.DeleteFunc(slices.Clone(objects), func(o kube.Object) bool {
-		return readiness[o.Resource.GroupResource().String()] == nil || o.Is("persistentvolumeclaims") && t.bindsLate(ctx, o)
+		return !hasRule(o) || o.Is("persistentvolumeclaims") && t.bindsLate(ctx, o)
 	})
 	if len(objects) == 0 {
 		return nil
 	}
-	blocking := obstacles{client: t.Kube.Typed, passing: map[string]bool{}}
+	// Custom resources come last, so that an operator of the same deployment is running by the time that they are judged.
+	slices.SortStableFunc(objects, func(a, b kube.Object) int { return cmp.Compare(waitRank(a), waitRank(b)) })
+	blocking := obstacles{client: t.Kube.Typed, passing: map[string]bool{}, owned: t.podsOwnedBy}
+	custom := customWait{home: t}
 	err := t.record.Await(ctx, t.config.Ready, "the deployment to be ready", func(ctx context.Context) (string, error) {
 		for len(objects) > 0 {
 			o, err := t.Kube.Get(ctx, objects[0].Resource, objects[0].GetNamespace(), objects[0].GetName())
@@ -116,7 +131,12 @@ func (t *Tenancy) awaitReady(ctx context.Context, objects []kube.Object) error {
 			if err != nil {
 				return "", err
 			}
-			missing, err := readiness[o.Resource.GroupResource().String()](o)
+			var missing string
+			if isCustom(o) {
+				missing, err = custom.missing(ctx, o)
+			} else {
+				missing, err = readiness[o.Resource.GroupResource().String()](o)
+			}
 			if err != nil {
 				return "", err
 			}
@@ -166,7 +186,7 @@ func (t *Tenancy) WaitReady(ctx context.Context, refs ...string) error {
 		return err
 	}
 	for _, o := range objects {
-		if readiness[o.Resource.GroupResource().String()] == nil {
+		if !hasRule(o) {
 			return verdict.Refuse("Treacle has no rule for when a %s is ready; wait for one of its conditions", o.GetKind())
 		}
 	}

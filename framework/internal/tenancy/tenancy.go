@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/treacle-test/treacle/framework/internal/lineage"
 	"github.com/treacle-test/treacle/framework/internal/record"
 	"github.com/treacle-test/treacle/framework/internal/trail"
 	"github.com/treacle-test/treacle/internal/deletion"
@@ -30,12 +31,15 @@ type Config struct {
 	TakesTurns, Alone bool
 	// Adopts reports whether all that appears in an existing namespace is the tenant's. If not, the namespace is only shared.
 	Adopts func(namespace string) bool
+	// Images gives the ids of the images that have been loaded into the nodes, by name.
+	Images func() map[string]string
 }
 
 // Tenancy is the share of a cluster that one fixture or suite has. It is safe for concurrent use.
 type Tenancy struct {
 	ID       string // It is also the name of the tenant's own namespace.
 	Kube     *kube.Client
+	Lineage  *lineage.Lineage
 	Seen     Sightings
 	Targeted PodNames // The test has aimed something at these.
 
@@ -48,6 +52,7 @@ type Tenancy struct {
 	ticket  string    // that namespace's first resource version
 	onEnter []func(ctx context.Context, namespace string) error
 	onPod   []func(*corev1.Pod)
+	pulls   pullPolicy
 
 	adoptMu sync.Mutex // held while a namespace is taken
 
@@ -63,7 +68,7 @@ func New(client *kube.Client, r *record.Record, trail *trail.Trail, work *parall
 	id := "treacle-" + strings.ToLower(rand.Text()[:8])
 	return &Tenancy{
 		ID: id, Kube: client, config: config, record: r, trail: trail, work: work, family: deletion.NewFamily(client, id),
-		foreign: map[types.UID]bool{}, blamed: map[types.UID]bool{},
+		foreign: map[types.UID]bool{}, blamed: map[types.UID]bool{}, Lineage: lineage.New(client),
 	}
 }
 

@@ -15,6 +15,7 @@ func (s *Scenario) Lines() (lines []string) {
 			lines = append(lines, fmt.Sprintf(format, args...))
 		}
 	}
+	add(len(s.LoadImages) > 0, "load into the nodes the images %s", step.Join(s.LoadImages))
 	add(len(s.Setup) > 0, "deploy once for the run: %s", step.Join(s.Setup))
 	add(len(s.Adopt) > 0, "adopt the namespaces %s, and delete whatever appears in them", step.Join(s.Adopt))
 	add(len(s.Deploy) > 0, "deploy %s", step.Join(s.Deploy))

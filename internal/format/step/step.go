@@ -74,7 +74,7 @@ func Kinds() []Kind {
 		kind[PowerLoss]("powerLoss", "Cuts the power of pods at one instant, so that their volumes lose what was never synced."),
 		kind[Sync]("sync", "Makes durable all that pods have written, so that a later power loss keeps it."),
 		kind[MayStayDown]("mayStayDown", "Lets these pods be down when the test ends. Any other that has been ready must be ready again."),
-		kind[Scale]("scale", "Scales a StatefulSet, and waits for that many ready pods."),
+		kind[Scale]("scale", "Scales a StatefulSet or a custom resource, and waits for that many ready pods."),
 		kind[Exec]("exec", "Runs a command in pods."),
 		kind[Finish]("finish", "Stops the load of this name and reads its writes back, as before deleting its workload."),
 		kind[Delete]("delete", "Deletes objects, and waits until they and their volumes are gone."),

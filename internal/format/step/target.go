@@ -21,7 +21,8 @@ import (
 // Pods chooses pods.
 type Pods struct {
 	StatefulSet string             `yaml:"statefulSet" doc:"The pods of this StatefulSet."`
-	Ordinal     *uint16            `yaml:"ordinal" doc:"Only this member of the StatefulSet."`
+	OwnedBy     *Object            `yaml:"ownedBy" doc:"The pods that this object owns, such as cluster/main, without those of its Jobs."`
+	Ordinal     *uint16            `yaml:"ordinal" doc:"Only the member of the StatefulSet or owner whose name ends in this number."`
 	Selector    Labels             `yaml:"selector" doc:"The pods with these labels: a map, or text such as app=store,tier!=cache."`
 	Pod         string             `yaml:"pod" doc:"The pod of this name."`
 	SameAs      string             `yaml:"sameAs" doc:"The pods that this earlier fault was put on."`
@@ -38,11 +39,11 @@ func (p Pods) Validate() error { return p.checkWith(nil) }
 
 // checkWith takes the other ways to choose that the caller has.
 func (p Pods) checkWith(others map[string]bool) error {
-	ways := map[string]bool{"statefulSet": p.StatefulSet != "", "selector": len(p.Selector) > 0, "pod": p.Pod != "", "sameAs": p.SameAs != ""}
+	ways := map[string]bool{"statefulSet": p.StatefulSet != "", "ownedBy": p.OwnedBy != nil, "selector": len(p.Selector) > 0, "pod": p.Pod != "", "sameAs": p.SameAs != ""}
 	maps.Copy(ways, others)
 	return errors.Join(
 		exactlyOne("a target", ways),
-		when(p.Ordinal != nil && p.StatefulSet == "", "ordinal: it needs statefulSet"),
+		when(p.Ordinal != nil && p.StatefulSet == "" && p.OwnedBy == nil, "ordinal: it needs statefulSet or ownedBy"),
 		p.Selector.check(),
 	)
 }
@@ -50,6 +51,10 @@ func (p Pods) checkWith(others map[string]bool) error {
 func (p Pods) String() string {
 	var text string
 	switch {
+	case p.OwnedBy != nil && p.Ordinal != nil:
+		text = fmt.Sprintf("pod number %d of %v", *p.Ordinal, p.OwnedBy)
+	case p.OwnedBy != nil:
+		text = fmt.Sprintf("%v pods of %v", p.Pick, p.OwnedBy)
 	case p.Ordinal != nil:
 		text = fmt.Sprintf("pod %s-%d", p.StatefulSet, *p.Ordinal)
 	case p.Pod != "":
@@ -79,14 +84,17 @@ func (p Pods) fixed() bool {
 func (p Pods) target(r *Runner) framework.Target {
 	t := r.f.Selector(p.Selector.String())
 	switch {
-	case p.Ordinal != nil:
-		t = r.f.StatefulSet(p.StatefulSet).Ordinal(int(*p.Ordinal))
+	case p.OwnedBy != nil:
+		t = r.f.OwnedBy(p.OwnedBy.String())
 	case p.StatefulSet != "":
 		t = r.f.StatefulSet(p.StatefulSet)
 	case p.Pod != "":
 		t = r.f.Pod(p.Pod)
 	case p.SameAs != "":
 		t = r.f.Pods(r.fault(p.SameAs).pods...)
+	}
+	if p.Ordinal != nil {
+		t = t.Ordinal(int(*p.Ordinal))
 	}
 	if p.Where != nil {
 		t = t.Printing(p.Where.Prints, p.Where.Command...)
@@ -120,7 +128,7 @@ func (t Target) Validate() error {
 		when(t.Volume != "" && t.Path != "", "path: it and volume both choose the volume; keep one"),
 		when(t.AllVolumes && t.Volume+t.Path+t.Claim != "", "allVolumes: claim, volume and path each choose one volume; keep one of them"),
 		when(t.Path != "" && !path.IsAbs(t.Path), "path: a target's path is absolute, as the container sees it; a glob of files goes beside target, not in it"),
-		when(t.Future && t.Pods.fixed(), "future: pick, where, pod and sameAs choose among the pods that are there now; use statefulSet, selector or claim alone"),
+		when(t.Future && t.Pods.fixed(), "future: pick, where, pod and sameAs choose among the pods that are there now; use statefulSet, ownedBy, selector or claim alone"),
 	)
 }
 

@@ -9,6 +9,7 @@ import (
 // Traffic holds the fields that every load has.
 type Traffic struct {
 	StatefulSet string       `yaml:"statefulSet" doc:"Sends requests to the pods of this StatefulSet."`
+	OwnedBy     *Object      `yaml:"ownedBy" doc:"Sends requests to the pods that this object owns, such as cluster/main."`
 	Ordinal     *uint16      `yaml:"ordinal" doc:"Only to this member."`
 	Selector    Labels       `yaml:"selector" doc:"Sends requests to the pods with these labels."`
 	Service     string       `yaml:"service" doc:"Sends requests to the pods behind this Service."`
@@ -21,8 +22,8 @@ type Traffic struct {
 // Validate checks where the requests go, and the options.
 func (t Traffic) Validate() error {
 	return errors.Join(
-		exactlyOne("a load", map[string]bool{"statefulSet": t.StatefulSet != "", "selector": len(t.Selector) > 0, "service": t.Service != ""}),
-		when(t.Ordinal != nil && t.StatefulSet == "", "ordinal: it needs statefulSet"),
+		exactlyOne("a load", map[string]bool{"statefulSet": t.StatefulSet != "", "ownedBy": t.OwnedBy != nil, "selector": len(t.Selector) > 0, "service": t.Service != ""}),
+		when(t.Ordinal != nil && t.StatefulSet == "" && t.OwnedBy == nil, "ordinal: it needs statefulSet or ownedBy"),
 		t.Selector.check(),
 		t.Options.Validate(),
 	)
@@ -32,9 +33,9 @@ func (t Traffic) String() string {
 	if t.Service != "" {
 		return "Service " + t.Service
 	}
-	return Pods{StatefulSet: t.StatefulSet, Ordinal: t.Ordinal, Selector: t.Selector}.String()
+	return Pods{StatefulSet: t.StatefulSet, OwnedBy: t.OwnedBy, Ordinal: t.Ordinal, Selector: t.Selector}.String()
 }
 
 func (t Traffic) pods() Pods {
-	return Pods{StatefulSet: t.StatefulSet, Ordinal: t.Ordinal, Selector: t.Selector, Container: t.Container}
+	return Pods{StatefulSet: t.StatefulSet, OwnedBy: t.OwnedBy, Ordinal: t.Ordinal, Selector: t.Selector, Container: t.Container}
 }

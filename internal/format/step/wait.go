@@ -12,7 +12,7 @@ import (
 
 // Wait waits for one condition.
 type Wait struct {
-	Ready     *Pods         `yaml:"ready" doc:"Until these pods are there, up to date and ready; for a StatefulSet, all its replicas."`
+	Ready     *Pods         `yaml:"ready" doc:"Until these pods are there, up to date and ready; for a StatefulSet or an owner, all its replicas."`
 	Held      string        `yaml:"held" doc:"Until this fault holds a call."`
 	Hit       string        `yaml:"hit" doc:"Until this fault has fired in every pod that it was put on."`
 	Recovered bool          `yaml:"recovered" doc:"Until every load has had a second with no error."`
