@@ -1,6 +1,7 @@
 # `make help` lists the targets. Each does its own set-up.
 .DEFAULT_GOAL := help
 .PHONY: help demo demo-docker reproduce hunt hunt-ext4 test lint cross unit cluster installs soak bench nightly dist setup tools bin/treacle
+.PHONY: cloudnativepg
 .PHONY: no-cluster own-clusters shared-cluster shared-examples shared-tests
 
 # Targets run one after another, except those that are given to $(BOTH). A shell's & would not do: it makes a
@@ -21,11 +22,11 @@ INSTALLS := ./internal/testing/clustertest/install
 # These all start at once, and take turns by the slots of clustertest.Parallel.
 SHARED_CLUSTER = $(shell go list ./internal/testing/clustertest/... | grep -vF $(patsubst .%,-e %,$(OWN_CLUSTER) $(INSTALLS)))
 # The longest comes first; go test runs a package once, however often it is named.
-EXAMPLES := ./examples/operator ./examples/...
+EXAMPLES = ./examples/operator $(filter-out %/cloudnativepg,$(shell go list ./examples/...))
 UNIT = $(shell go list ./... | grep -v -e /examples/ -e /internal/testing/clustertest -e /ci/checks)
 SLOW_UNIT := ./internal/agent/faultfs ./internal/agent/attach ./internal/command/localrun
 TOOLS := $(patsubst ci/tools/%/go.mod,bin/%,$(wildcard ci/tools/*/go.mod))
-SCRIPTS = $(shell grep -rlE '^\#!/usr/bin/env bash' ci .ci)
+SCRIPTS = $(shell grep -rlE '^\#!/usr/bin/env bash' ci .ci examples)
 GOTEST = go test -count=1 -vet=off -timeout $(TIMEOUT)
 
 help: ## list the targets
@@ -41,6 +42,10 @@ reproduce: setup bin/bugs/old/built bin/bugs/fixed/built ## replay four stores' 
 	go -C ci/bugs/drivers test ./ledger
 	go run ./ci/bugs reproduce
 	ci/with-engine $(GOTEST) ./examples/reproduce -v
+
+cloudnativepg: bin/cloudnativepg/manager ## a real operator, from its own manifest, under disk, power and network faults
+	CNPG=$$(go -C examples/cloudnativepg/manager mod download -json github.com/cloudnative-pg/cloudnative-pg | sed -n 's/.*"Dir": "\(.*\)",/\1/p') \
+	ci/with-engine examples/cloudnativepg/build-image $(<D) $(GOTEST) -v -parallel 2 ./examples/cloudnativepg
 
 hunt: setup bin/bugs/current/built ## search five current stores for power-loss bugs; FOR=10m and STORES narrow it
 	go run ./ci/bugs -for $(or $(FOR),10m) hunt $(STORES)
@@ -118,6 +123,14 @@ bin/treacle:
 bin/mongod:
 	micromamba create --yes --quiet --override-channels --channel=conda-forge --prefix $(CURDIR)/bin/.mongodb mongodb
 	ln -sf .mongodb/bin/mongod $@
+
+# The layout of the operator's image. The manager copies itself into each database pod from the longer path.
+bin/cloudnativepg/manager: examples/cloudnativepg/manager/go.mod
+	@echo "compiling CloudNativePG's manager, which takes about 5 processor-minutes the first time"
+	CGO_ENABLED=0 GOOS=linux go -C $(<D) build -gcflags all=-dwarf=false -ldflags '-s -w' \
+		-o $(CURDIR)/$(@D)/operator/manager_$$(go env GOARCH) github.com/cloudnative-pg/cloudnative-pg/cmd/manager
+	ln -sf operator/manager_$$(go env GOARCH) $@
+	@touch $@
 
 bin/%: ci/tools/%/go.mod
 	GOBIN=$(CURDIR)/bin go -C $(<D) install tool
