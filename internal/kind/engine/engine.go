@@ -56,10 +56,18 @@ func Find(ctx context.Context) (Engine, error) {
 func (e Engine) ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerBudget, fmt.Errorf("no answer within %s", answerBudget))
 	defer cancel()
-	_, err := e.Output(ctx, "version")
-	if errors.Is(err, exec.ErrNotFound) {
+	name, err := e.Output(ctx, "--version")
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
 		return fmt.Errorf("%s is not installed", e)
+	case err != nil:
+		return err
+	// podman can be installed as docker, and kind's calls for Docker do not work on it. It then gives its own name, or
+	// the lower-case name of the link that it was called through.
+	case e == Docker && !strings.HasPrefix(name, "Docker version"):
+		return fmt.Errorf("docker is another engine's stand-in, which calls itself %q", name)
 	}
+	_, err = e.Output(ctx, "version")
 	return err
 }
 
