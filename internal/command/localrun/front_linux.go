@@ -117,7 +117,7 @@ func readAnswers(keeper *os.File) <-chan answer {
 var keeperCapabilities = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_CHOWN}
 
 func errNamespace(err error) error {
-	return fmt.Errorf("make a mount namespace: %w; run as root, or allow unprivileged user namespaces", err)
+	return fmt.Errorf("make a mount namespace: %w; %s", err, namespaceRemedy())
 }
 
 func namespaces() *unix.SysProcAttr {
