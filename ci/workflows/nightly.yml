@@ -16,7 +16,7 @@ concurrency: nightly-resilience
 env:
   SCENARIOS: builtin:all # or your own, such as test/scenarios/*.yaml
   EXPLORE: builtin:etcd-linearizable # a scenario whose workload gets random disturbances
-  TREACLE_RUN: ${{ github.run_id }}
+  TREACLE_RUN: ${{ github.run_id }} # the same in each attempt, so that shards which are not run again still belong
 
 jobs:
   shard:
@@ -103,7 +103,12 @@ jobs:
             exit 1
           fi
           shopt -s nullglob
-          treacle report history/* shards --out morning --fail-on-regression
+          # When a night is run again, the history holds its first attempt, and perhaps later nights.
+          earlier=()
+          for night in history/*; do
+            if ((${night#history/} < TREACLE_RUN)); then earlier+=("$night"); fi
+          done
+          treacle report "${earlier[@]}" shards --out morning --fail-on-regression
 
       - name: Show the summary, and keep a year of history
         id: keep
