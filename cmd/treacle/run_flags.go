@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -52,6 +53,8 @@ func (f *runFlags) setting(command *cobra.Command) batch.Setting {
 	if f.kind != "" {
 		options = append(options, kindconfig.Name(f.kind))
 		s.Flags = append(s.Flags, "--kind", f.kind)
+	} else if borrowed := strings.TrimSpace(os.Getenv("TREACLE_KIND")); borrowed != "" {
+		s.Flags = append(s.Flags, "--kind", borrowed)
 	}
 	for _, image := range f.images {
 		options = append(options, kindconfig.LoadImages(image))

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -30,10 +31,13 @@ func Package() string {
 	return home
 }
 
-// Rerun is the command that runs one test or subtest again, with this run's build tags and timeout.
+// Rerun is the command that runs one test or subtest again, with this run's cluster, build tags and timeout.
 // With no name, it runs the package.
 func Rerun(test string, flags ...string) []string {
 	words := []string{"go", "test", Package(), "-count=1"}
+	if borrowed := strings.TrimSpace(os.Getenv("TREACLE_KIND")); borrowed != "" {
+		words = slices.Insert(words, 0, "TREACLE_KIND="+borrowed)
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, setting := range info.Settings {
 			if setting.Key == "-tags" {

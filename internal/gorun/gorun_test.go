@@ -20,11 +20,19 @@ func TestReserve(t *testing.T) {
 }
 
 func TestRerunNamesThePackageAndOnlyTheTest(t *testing.T) {
+	t.Setenv("TREACLE_KIND", "")
 	words := Rerun("TestA/b_(c|d)")
 	if want := []string{"go", "test", "github.com/treacle-test/treacle/internal/gorun"}; !slices.Equal(words[:3], want) {
 		t.Errorf("the command starts with %q, want %q", words[:3], want)
 	}
 	if got, want := words[len(words)-1], `^TestA$/^b_\(c\|d\)$`; got != want {
 		t.Errorf("the pattern is %s, want %s", got, want)
+	}
+}
+
+func TestRerunBorrowsTheSameCluster(t *testing.T) {
+	t.Setenv("TREACLE_KIND", "dev")
+	if words := Rerun(""); !slices.Equal(words[:2], []string{"TREACLE_KIND=dev", "go"}) {
+		t.Errorf("the command is %q", words)
 	}
 }
