@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"net"
 	osexec "os/exec"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -131,14 +129,8 @@ func (f *Fixture) Kill(ctx context.Context, target Target) error {
 	defer func() { f.health.Calmed(time.Now()) }()
 	return parallel.Each(pods, func(pod *corev1.Pod) error {
 		f.record.Event(report.EventKill, "killing pod %s", pod.Name)
-		if running := kube.Running(pod); len(running) > 0 {
-			host, err := f.cluster.site.Host(ctx, pod.Spec.NodeName)
-			if err == nil {
-				err = host.Kill(ctx, slices.Collect(maps.Values(running)))
-			}
-			if err != nil {
-				return err
-			}
+		if err := f.killProcesses(ctx, pod); err != nil {
+			return err
 		}
 		// A grace period of 0 would free the name at once, and two pods could then share the claim.
 		if err := f.deletePod(ctx, pod, time.Second); err != nil {
@@ -165,7 +157,7 @@ func (f *Fixture) Terminate(ctx context.Context, target Target, grace time.Durat
 		return err
 	}
 	for _, pod := range pods {
-		f.record.Event(report.EventStep, "deleting pod %s with %v of grace", pod.Name, grace)
+		f.record.Event(report.EventDelete, "deleting pod %s with %v of grace", pod.Name, grace)
 		if err := f.deletePod(ctx, pod, grace); err != nil {
 			return err
 		}

@@ -153,6 +153,12 @@ func (f *Fixture) Kill(ctx context.Context, target framework.Target) {
 	f.must(f.Framework().Kill(ctx, target))
 }
 
+// ForceDelete is [framework.Fixture.ForceDelete].
+func (f *Fixture) ForceDelete(ctx context.Context, target framework.Target) {
+	ginkgo.GinkgoHelper()
+	f.must(f.Framework().ForceDelete(ctx, target))
+}
+
 // Terminate is [framework.Fixture.Terminate].
 func (f *Fixture) Terminate(ctx context.Context, target framework.Target, grace time.Duration) {
 	ginkgo.GinkgoHelper()

@@ -122,7 +122,7 @@ func (k *compiler) leaf(s chaos.Step, left time.Duration) ([]Step, time.Duration
 	case s.Kill != nil && len(s.Containers) > 0:
 		return []Step{{Action: &Parallel{{{at, &KillContainer{Target: pods}}}, {{at, idle(takes)}}}}}, takes
 	case s.Kill != nil:
-		return []Step{{Action: &Parallel{{{at, &Kill{Target: pods, Grace: s.Kill.Grace}}}, {{at, idle(takes)}}}}}, takes
+		return []Step{{Action: &Parallel{{{at, &Kill{Target: pods, Grace: s.Kill.Grace, force: true}}}, {{at, idle(takes)}}}}}, takes
 	}
 	return []Step{{at, idle(takes)}}, takes
 }

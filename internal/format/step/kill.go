@@ -12,6 +12,8 @@ import (
 type Kill struct {
 	Target Pods          `yaml:"target" required:"true" doc:"The pods to kill."`
 	Grace  time.Duration `yaml:"grace" doc:"Sends SIGTERM instead, and SIGKILL this much later."`
+
+	force bool // With no grace, it deletes the pods by force, as Chaos Mesh does.
 }
 
 func (*Kill) check(q sequence, n *yamlfile.Node, _ bool) { q.target(n.Get("target")) }
@@ -32,6 +34,8 @@ func (k *Kill) run(ctx context.Context, r turn) error {
 		return err
 	case k.Grace != 0:
 		return r.f.Terminate(ctx, r.f.Pods(pods...), k.Grace)
+	case k.force:
+		return r.f.ForceDelete(ctx, r.f.Pods(pods...))
 	}
 	return r.f.Kill(ctx, r.f.Pods(pods...))
 }
