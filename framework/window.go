@@ -6,7 +6,7 @@ import (
 
 	"github.com/treacle-test/treacle/expect"
 	"github.com/treacle-test/treacle/internal/verdict"
-	"github.com/treacle-test/treacle/internal/wait"
+	"github.com/treacle-test/treacle/internal/wait/clock"
 )
 
 // Observe lets time pass, and judges what the loads, the pods and the faults did in it. A miss is a failure that
@@ -16,7 +16,7 @@ func (f *Fixture) Observe(ctx context.Context, d time.Duration, want expect.Wind
 	if d <= 0 {
 		return verdict.Refuse("nothing can be observed in %v", d)
 	}
-	return f.During(ctx, want, func(ctx context.Context) error { return wait.Sleep(ctx, d) })
+	return f.During(ctx, want, func(ctx context.Context) error { return clock.Sleep(ctx, d) })
 }
 
 // During is [Fixture.Observe] for the time that do takes. If do fails, nothing is judged.

@@ -76,6 +76,9 @@ type httpClient struct {
 	conn   *http.ClientConn
 }
 
+// openOnDemand is there because HTTP has no login, and a silent connection can block a simple server.
+func (*httpClient) openOnDemand() {}
+
 func (c *httpClient) host() string { return net.JoinHostPort(c.member.Name, strconv.Itoa(c.Port)) }
 
 func (c *httpClient) connect(ctx context.Context) error {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/treacle-test/treacle/internal/wait/clock"
 )
 
 const (
@@ -107,7 +109,7 @@ func (p *pool) refresh(ctx context.Context) error {
 
 // follow keeps the members current until ctx ends. A failed listing keeps the last one.
 func (p *pool) follow(ctx context.Context) {
-	for sleep(ctx, listEvery) {
+	for clock.Sleep(ctx, listEvery) == nil {
 		listing, cancel := context.WithTimeout(ctx, lookBudget)
 		_ = p.list(listing)
 		cancel()
@@ -135,6 +137,9 @@ func (p *pool) probe(ctx context.Context) {
 	}
 }
 
+// openedOnDemand is a client of which the pool opens no spares.
+type openedOnDemand interface{ openOnDemand() }
+
 // fill opens connections until there are n, or one fails. Once a store is slow, so is logging in to it, and
 // requests that had to wait for that would show the pool's growth as the store's latency.
 func (p *pool) fill(ctx context.Context, n int) {
@@ -142,9 +147,7 @@ func (p *pool) fill(ctx context.Context, n int) {
 		return
 	}
 	_ = p.use(ctx, func(c Client) error { // requests open what is missing
-		switch c.(type) {
-		case *httpClient, httpReader: // it has no login, and a silent connection can block a simple server
-		default:
+		if _, onDemand := c.(openedOnDemand); !onDemand {
 			p.fill(ctx, n-1)
 		}
 		return nil
@@ -277,15 +280,5 @@ func (p *pool) close() { p.setMembers(nil) }
 func closeAll(clients []Client) {
 	for _, c := range clients {
 		_ = c.Close() // nothing is in flight on it
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -75,4 +76,22 @@ func TestASlowStoresLatencyHasNoLoginsInIt(t *testing.T) {
 			t.Error(err)
 		}
 	})
+}
+
+func TestHTTPGetsNoSpareConnections(t *testing.T) {
+	for _, driver := range []HTTP{{}, {Read: "/{key}"}} {
+		dials := 0
+		dial := func(context.Context, string, int) (net.Conn, error) {
+			dials++
+			ours, theirs := net.Pipe()
+			t.Cleanup(func() { theirs.Close() })
+			return ours, nil
+		}
+		p := &pool{driver: driver, endpoint: &Endpoint{Dial: dial}, limit: 8}
+		p.setMembers([]string{"a"})
+		p.fill(t.Context(), 8)
+		if p.close(); dials != 1 {
+			t.Errorf("%+v opened %d connections", driver, dials)
+		}
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/verdict"
+	"github.com/treacle-test/treacle/internal/wait/clock"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -51,7 +52,7 @@ func (r *Run) readBack(ctx context.Context, result *report.Load) (unchecked []st
 	}
 	began := time.Now()
 	b.rounds(ctx, r.options.ReadBackWithin, b.complete)
-	if b.complete() && !b.agreed() && sleep(ctx, roundWait) {
+	if b.complete() && !b.agreed() && clock.Sleep(ctx, roundWait) == nil {
 		b.rounds(ctx, r.options.CatchUpWithin, func() bool { return b.complete() && b.agreed() })
 	}
 	if errors.Is(b.listing, ErrGone) {
@@ -84,7 +85,7 @@ func (b *readBack) rounds(ctx context.Context, budget time.Duration, done func()
 			reads.Go(func() { c.read(ctx, b.run) })
 		}
 		reads.Wait()
-		if done() || !sleep(ctx, roundWait) {
+		if done() || clock.Sleep(ctx, roundWait) != nil {
 			return
 		}
 	}

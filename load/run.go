@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/verdict"
+	"github.com/treacle-test/treacle/internal/wait/clock"
 	"github.com/treacle-test/treacle/load/internal/history"
 	"github.com/treacle-test/treacle/report"
 )
@@ -136,7 +137,7 @@ func (r *Run) persist(ctx context.Context, f func(context.Context, Client) error
 		if last == nil || !expired(ctx) { // the end of the budget is not the cause
 			last = errors.New(r.pool.endpoint.Credentials.describe(err))
 		}
-		if !sleep(ctx, retryWait) {
+		if clock.Sleep(ctx, retryWait) != nil {
 			return last
 		}
 	}
@@ -158,7 +159,7 @@ func (r *Run) pace(pacing, running context.Context) {
 	for n := 0; ; n++ {
 		due := r.start.Add(r.ledger.due(n))
 		if wait := time.Until(due); wait > 0 {
-			sleep(pacing, wait)
+			_ = clock.Sleep(pacing, wait) // A request that was due before the stop is still made.
 		}
 		r.mu.Lock()
 		over := r.ledger.due(n) >= r.stopped
@@ -223,7 +224,7 @@ func (r *Run) Observe(ctx context.Context, d time.Duration) (Figures, error) {
 // Window returns the figures for the requests that are due from from until to. It waits until all
 // of them have ended, which is at most one timeout after to: the slowest are never left out.
 func (r *Run) Window(ctx context.Context, from, to time.Time) (Figures, error) {
-	sleep(ctx, time.Until(to))
+	_ = clock.Sleep(ctx, time.Until(to)) // The loop reports the end of ctx, if any request is missing.
 	for {
 		r.mu.Lock()
 		begin, end := r.offsets(from, to)

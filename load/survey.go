@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/treacle-test/treacle/internal/wait/clock"
 )
 
 // survey finds the servers that are listed as replicas and are not part of the store, such as a Sentinel that
@@ -64,7 +66,7 @@ func (r *Run) whyOutside(parent context.Context, name string) string {
 			return ""
 		}
 		answered = answered || err == nil
-		if err != nil || !sleep(ctx, pause) {
+		if err != nil || clock.Sleep(ctx, pause) != nil {
 			break
 		}
 	}

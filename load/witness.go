@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/treacle-test/treacle/internal/wait/clock"
 	"github.com/treacle-test/treacle/load/internal/history"
 )
 
@@ -59,7 +60,7 @@ func (r *Run) startWitnesses(pacing, running context.Context) *witnesses {
 	follow(r.members)
 	w.working.Go(func() {
 		defer follow(nil)
-		for sleep(pacing, listEvery) {
+		for clock.Sleep(pacing, listEvery) == nil {
 			if names, err := r.listMembers(pacing); err == nil { // A failed listing keeps the last one.
 				follow(names)
 			}
@@ -73,7 +74,7 @@ func (r *Run) startWitnesses(pacing, running context.Context) *witnesses {
 func (w *witnesses) awaitArrival(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, arrivalBudget)
 	defer cancel()
-	for sleep(ctx, retryWait) {
+	for clock.Sleep(ctx, retryWait) == nil {
 		read := map[string]bool{}
 		written := false
 		for _, op := range w.recorded() {
@@ -141,7 +142,7 @@ func (c *witness) repeat(pacing, running context.Context, request func(context.C
 			c.cause = c.look.member + ": " + c.run.pool.endpoint.Credentials.describe(err)
 			c.mu.Unlock()
 		}
-		if !sleep(pacing, pause) {
+		if clock.Sleep(pacing, pause) != nil {
 			return
 		}
 	}

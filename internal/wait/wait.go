@@ -56,16 +56,6 @@ func Pause(ctx context.Context) bool {
 	}
 }
 
-// Sleep lets time pass, unless ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // Bounded runs do with a budget.
 func Bounded(ctx context.Context, budget time.Duration, do func(context.Context) error) error {
 	ctx, cancel := Within(ctx, budget)

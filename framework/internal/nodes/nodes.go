@@ -24,6 +24,7 @@ import (
 	"github.com/treacle-test/treacle/internal/suggest"
 	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/internal/wait"
+	"github.com/treacle-test/treacle/internal/wait/clock"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -83,7 +84,7 @@ func (n *Nodes) start(ctx context.Context, target choice.Target, spec faults.Out
 	}
 	if spec.For > 0 {
 		n.Work.Go(func() {
-			if wait.Sleep(n.Work.Life, spec.For) != nil {
+			if clock.Sleep(n.Work.Life, spec.For) != nil {
 				return
 			}
 			if err := o.Remove(n.Work.Life); err != nil {

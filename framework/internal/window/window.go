@@ -21,6 +21,7 @@ import (
 	"github.com/treacle-test/treacle/internal/suggest"
 	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/internal/wait"
+	"github.com/treacle-test/treacle/internal/wait/clock"
 	"github.com/treacle-test/treacle/load"
 	"github.com/treacle-test/treacle/report"
 )
@@ -284,7 +285,7 @@ func (w *Watcher) AwaitServed(ctx context.Context, within time.Duration) error {
 	return wait.For(ctx, within, "a second in which no request fails", func(ctx context.Context) (string, error) {
 		for _, l := range w.running() {
 			for from := time.Now(); ; {
-				if err := wait.Sleep(ctx, time.Second); err != nil {
+				if err := clock.Sleep(ctx, time.Second); err != nil {
 					return "", err
 				}
 				f, err := l.Window(ctx, from, time.Now())

@@ -16,7 +16,7 @@ import (
 
 	"github.com/treacle-test/treacle/expect"
 	"github.com/treacle-test/treacle/internal/verdict"
-	"github.com/treacle-test/treacle/internal/wait"
+	"github.com/treacle-test/treacle/internal/wait/clock"
 	"github.com/treacle-test/treacle/load"
 	"github.com/treacle-test/treacle/report"
 )
@@ -113,7 +113,7 @@ func TestAWindowJudgesOnlyWhatHappenedInIt(t *testing.T) {
 		}
 		hit := func(ctx context.Context) error {
 			hits++
-			return wait.Sleep(ctx, time.Second)
+			return clock.Sleep(ctx, time.Second)
 		}
 		if err := w.During(t.Context(), &pods, want, hit); err != nil {
 			t.Errorf("after the outage: %v", err)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/treacle-test/treacle/expect"
 	"github.com/treacle-test/treacle/internal/format/yamlfile"
-	"github.com/treacle-test/treacle/internal/wait"
+	"github.com/treacle-test/treacle/internal/wait/clock"
 )
 
 // Observe lets time pass.
@@ -42,7 +42,7 @@ type idle time.Duration
 
 func (d idle) String() string { return fmt.Sprint("wait for ", time.Duration(d)) }
 
-func (d idle) run(ctx context.Context, _ turn) error { return wait.Sleep(ctx, time.Duration(d)) }
+func (d idle) run(ctx context.Context, _ turn) error { return clock.Sleep(ctx, time.Duration(d)) }
 
 // during takes steps, and notes the expectations that the time they took has missed.
 func (r turn) during(ctx context.Context, want expect.Window, steps []Step) error {

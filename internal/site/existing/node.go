@@ -7,13 +7,13 @@ import (
 	"io"
 	"os"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/treacle-test/treacle/internal/kube"
+	"github.com/treacle-test/treacle/internal/parallel"
 	"github.com/treacle-test/treacle/internal/protocol"
 	"github.com/treacle-test/treacle/internal/site/node"
 	"github.com/treacle-test/treacle/internal/verdict"
@@ -73,9 +73,10 @@ func (n podNode) Name() string { return n.pod.Spec.NodeName }
 
 func (n podNode) Exec(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	// A stream that is cut short goes on writing after the call has returned.
-	out, complaints := &gate{to: stdout}, &gate{to: stderr}
-	defer out.shut()
-	defer complaints.shut()
+	out := parallel.NewGate(stdout)
+	complaints := parallel.NewGate(stderr)
+	defer out.Shut()
+	defer complaints.Shut()
 	if stdin != nil {
 		stdin = quietReader{stdin}
 	}
@@ -91,25 +92,4 @@ func (r quietReader) Read(p []byte) (int, error) {
 		err = io.EOF
 	}
 	return n, err
-}
-
-// gate passes writes on until it is shut.
-type gate struct {
-	mu sync.Mutex
-	to io.Writer
-}
-
-func (g *gate) Write(p []byte) (int, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if _, err := g.to.Write(p); err != nil {
-		g.to = io.Discard // the reader has left on purpose, and client-go would log the error
-	}
-	return len(p), nil
-}
-
-func (g *gate) shut() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.to = io.Discard
 }

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +23,7 @@ import (
 	"github.com/treacle-test/treacle/internal/command/inject"
 	"github.com/treacle-test/treacle/internal/format/chaos"
 	"github.com/treacle-test/treacle/internal/format/chaos/aim"
+	"github.com/treacle-test/treacle/internal/parallel"
 	"github.com/treacle-test/treacle/internal/selection"
 	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/report"
@@ -49,7 +49,7 @@ type choice struct {
 // Run injects, waits for the file's durations or the end of ctx, removes and audits. It says all on out.
 func (e Experiment) Run(ctx context.Context, out io.Writer) report.Verdict {
 	var o inject.Outcome
-	out = &lines{out: out}
+	out = parallel.NewGate(out) // The fixture's goroutines write to it too.
 	if err := e.run(ctx, out, &o); err != nil {
 		o.Add(verdict.Of(err), err)
 	}
@@ -233,16 +233,4 @@ func count(ctx context.Context, all []running, now time.Time) ([]inject.Count, e
 		}
 	}
 	return counts, nil
-}
-
-// lines lets the fixture's goroutines and ours share a writer.
-type lines struct {
-	mu  sync.Mutex
-	out io.Writer
-}
-
-func (l *lines) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.out.Write(line)
 }
