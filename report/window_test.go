@@ -28,7 +28,7 @@ func TestWindowsStandBesideTheirBaseline(t *testing.T) {
 	dir := writeRun(t, t.TempDir(), "run", "", test)
 	testenv.Golden(t, "windows.md", readText(t, dir, "summary.md"))
 	page := readText(t, dir, "report.html")
-	for text, want := range map[string]bool{"720ms <b>90x</b>": true, "under slow-wal": true, "<dt>p99</dt>": false} {
+	for text, want := range map[string]bool{"720ms (<b>90x</b>)": true, "under slow-wal": true, "<dt>p99</dt>": false} {
 		if strings.Contains(page, text) != want {
 			t.Errorf("whether the page has %q is not %v", text, want)
 		}
