@@ -8,6 +8,7 @@ import (
 	"github.com/treacle-test/treacle/framework/internal/choice"
 	"github.com/treacle-test/treacle/framework/internal/record"
 	"github.com/treacle-test/treacle/framework/internal/tenancy"
+	"github.com/treacle-test/treacle/internal/manifest"
 	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/report"
 )
@@ -45,7 +46,7 @@ func (f *Fixture) Deploy(ctx context.Context, paths ...string) (*Deployed, error
 	return f.DeployFrom(ctx, Files(paths...))
 }
 
-// DeployFrom is [Fixture.Deploy] for any source.
+// DeployFrom is [Fixture.Deploy] for any source. A chart waits for the sources before it, and those after it wait for the chart.
 func (f *Fixture) DeployFrom(ctx context.Context, sources ...Source) (*Deployed, error) {
 	return deploy(ctx, f.home, f.record, sources)
 }
@@ -55,14 +56,23 @@ func deploy(ctx context.Context, home *tenancy.Tenancy, r *record.Record, source
 		return nil, err
 	}
 	for _, source := range sources {
-		r.Secrets.AddVariables(source.vars)
+		r.Secrets.AddVariables(manifest.Source(source).Vars())
 	}
-	objects, err := readSources(sources, home.ID)
+	batches, err := readSources(r.Showing(ctx), sources, home.ID)
 	if err != nil {
 		return nil, verdict.With(report.Refused, err)
 	}
-	if err := home.Deploy(ctx, objects); err != nil {
+	if err := home.Deploy(ctx, batches); err != nil {
 		return nil, err
 	}
 	return &Deployed{home}, nil
+}
+
+// readSources reads everything before anything is applied.
+func readSources(ctx context.Context, sources []Source, namespace string) ([]manifest.Batch, error) {
+	all := make([]manifest.Source, len(sources))
+	for i, source := range sources {
+		all[i] = manifest.Source(source)
+	}
+	return manifest.Batches(ctx, all, namespace)
 }

@@ -1,9 +1,8 @@
 package framework
 
 import (
-	"errors"
+	"context"
 	"io/fs"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -11,14 +10,8 @@ import (
 	"github.com/treacle-test/treacle/internal/manifest"
 )
 
-// Source is objects to deploy.
-type Source struct {
-	read   func(vars map[string]string) ([]manifest.Object, error)
-	vars   map[string]string
-	images manifest.Overrides
-	edits  []func(*unstructured.Unstructured)
-	noWait bool
-}
+// Source is objects to deploy. For a Helm chart, see package framework/helm.
+type Source manifest.Source
 
 // Files is YAML or JSON files. A directory stands for its .yaml, .yml and .json files, in order of name;
 // its subdirectories are not read. For a kustomization, see package framework/kustomize.
@@ -26,7 +19,7 @@ func Files(paths ...string) Source { return FS(manifest.Disk, paths...) }
 
 // FS is [Files] in a filesystem such as an embed.FS.
 func FS(fsys fs.FS, paths ...string) Source {
-	return Source{read: func(vars map[string]string) ([]manifest.Object, error) { return manifest.Files(fsys, paths, vars) }}
+	return Source(manifest.FromObjects(func(vars map[string]string) ([]manifest.Object, error) { return manifest.Files(fsys, paths, vars) }))
 }
 
 // YAML is a manifest in memory. name is what messages call it.
@@ -36,86 +29,44 @@ func YAML(name, text string) Source {
 
 // Rendered is the manifest that render returns each time the source is read: a template's output, say.
 func Rendered(name string, render func() ([]byte, error)) Source {
-	return Source{read: func(vars map[string]string) ([]manifest.Object, error) {
+	return Source(manifest.FromObjects(func(vars map[string]string) ([]manifest.Object, error) {
 		data, err := render()
 		if err != nil {
 			return nil, err
 		}
 		return manifest.Parse(name, []manifest.Text{{Name: name, Data: data}}, vars)
-	}}
+	}))
 }
 
 // Objects is Go objects, which are not changed. One that is not of a built-in kind needs its apiVersion
 // and kind set.
 func Objects(objects ...runtime.Object) Source {
-	return Source{read: func(map[string]string) ([]manifest.Object, error) { return manifest.Convert(objects) }}
+	return Source(manifest.FromObjects(func(map[string]string) ([]manifest.Object, error) { return manifest.Convert(objects) }))
 }
 
 // NoWait deploys the source without waiting for it to be ready.
-func (s Source) NoWait() Source {
-	s.noWait = true
-	return s
-}
+func (s Source) NoWait() Source { return Source(manifest.Source(s).NoWait()) }
 
 // Vars replaces ${NAME} in the values of the source's files. Another name is refused, except where it may be
 // a program's own: in commands, data, annotations, and a custom resource outside its images.
 func (s Source) Vars(vars map[string]string) Source {
-	s.vars = vars
-	return s
+	return Source(manifest.Source(s).WithVars(vars))
 }
 
 // Images replaces images, in every field named image or imageName. A key is an image's name, with or without
 // its tag. A key that matches no image of the source is refused.
 func (s Source) Images(images map[string]string) Source {
-	s.images = images
-	return s
+	return Source(manifest.Source(s).WithImages(images))
 }
 
 // Edit changes each object after it is read and before it is applied.
 func (s Source) Edit(edit func(*unstructured.Unstructured)) Source {
-	s.edits = append(slices.Clip(s.edits), edit)
-	return s
+	return Source(manifest.Source(s).WithEdit(edit))
 }
 
 // Validate reads the source with no cluster, and reports all that is wrong with it. Only a cluster can
 // check the fields of a custom resource.
 func (s Source) Validate() error {
-	_, err := s.objects(manifest.NoNamespace)
+	_, err := manifest.Source(s).Read(context.Background(), manifest.NoNamespace)
 	return err
-}
-
-func (s Source) objects(namespace string) ([]manifest.Object, error) {
-	if s.read == nil {
-		return nil, nil
-	}
-	found, err := s.read(manifest.Variables(s.vars, namespace))
-	if err == nil {
-		err = s.images.Unused(manifest.Images(found))
-	}
-	for i := range found {
-		found[i].Wait = !s.noWait
-		s.images.Apply(found[i].Unstructured)
-		for _, edit := range s.edits {
-			edit(found[i].Unstructured)
-		}
-	}
-	return found, err
-}
-
-// readSources reads everything before anything is applied, and reports every error at once.
-func readSources(sources []Source, namespace string) ([]manifest.Object, error) {
-	var all []manifest.Object
-	var errs []error
-	for _, source := range sources {
-		found, err := source.objects(namespace)
-		all = append(all, found...)
-		errs = append(errs, err)
-	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, err
-	}
-	if len(all) == 0 {
-		return nil, errors.New("there is nothing to deploy")
-	}
-	return all, nil
 }

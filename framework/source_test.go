@@ -25,17 +25,17 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		"JSON":            asJSON,
 		"a List":          `{"apiVersion": "v1", "kind": "List", "items": [` + asJSON + `]}`,
 	} {
-		got, err := readSources([]Source{YAML(name, text)}, "ns")
-		if err != nil || len(got) != 1 {
-			t.Errorf("%s: %d objects, %v", name, len(got), err)
-		} else if diff := cmp.Diff(want, got[0].Object); diff != "" {
+		got, err := readSources(t.Context(), []Source{YAML(name, text)}, "ns")
+		if err != nil || len(got[0].Objects) != 1 {
+			t.Errorf("%s: %v, %v", name, got, err)
+		} else if diff := cmp.Diff(want, got[0].Objects[0].Object); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
 }
 
 func TestEveryBadManifestIsNamedAtOnce(t *testing.T) {
-	_, err := readSources([]Source{
+	_, err := readSources(t.Context(), []Source{
 		Files("absent.yaml"),
 		YAML("two.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: a}, spce: {}}\n---\n{apiVersion: v1, kind: Pod, metadata: {name: b}, spec: {hostname: 7}}"),
 	}, "ns")

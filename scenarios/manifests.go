@@ -20,13 +20,14 @@ import (
 type manifests struct {
 	plan      *scenario.Scenario
 	byPath    map[string][]framework.Source
+	charts    map[string]chart // by the same key
 	warnings  yamlfile.Problems
 	variables []string // that the manifests mention
 	images    []string // as the manifests have them
 }
 
 func newManifests(plan *scenario.Scenario) manifests {
-	return manifests{plan: plan, byPath: map[string][]framework.Source{}}
+	return manifests{plan: plan, byPath: map[string][]framework.Source{}, charts: map[string]chart{}}
 }
 
 // resolve takes a relative path from the directory of the file that names it.
@@ -37,19 +38,24 @@ func resolve(s step.Source) string {
 	return filepath.Join(filepath.Dir(s.At.File), s.Path)
 }
 
-func (m *manifests) sources(named []step.Source) (all []framework.Source) {
+func (m *manifests) sources(named []step.Deployable) (all []framework.Source) {
 	for _, s := range named {
-		all = append(all, m.byPath[resolve(s)]...)
+		all = append(all, m.byPath[keyOf(s)]...)
 	}
 	return all
 }
 
 var variableUse = regexp.MustCompile(`\$\{(\w+)`)
 
-func (m *manifests) read(named []step.Source) error {
+func (m *manifests) read(named []step.Deployable) error {
 	var errs []error
 	for _, s := range named {
-		path := resolve(s)
+		if s = asChart(s); s.Chart != nil {
+			_, err := m.readChart(s.At, specOf(s))
+			errs = append(errs, blame(s.At, err))
+			continue
+		}
+		path := resolve(s.Source)
 		if _, done := m.byPath[path]; done || s.Path == "" {
 			continue
 		}
@@ -64,10 +70,7 @@ func (m *manifests) read(named []step.Source) error {
 		if err == nil && !hasObjects {
 			err = fmt.Errorf("%s holds no object", path)
 		}
-		if err != nil && s.At.File != "" {
-			err = fmt.Errorf("%v: %w", s.At, err)
-		}
-		errs = append(errs, err)
+		errs = append(errs, blame(s.At, err))
 	}
 	return errors.Join(errs...)
 }

@@ -30,6 +30,7 @@ func (s *Scenario) write(dir string, found schedule.Schedule, seed int64) (strin
 			secret[name] = values[0]
 		}
 	}
+	s.manifests.nameChartSecrets(secret)
 	text, err := plan.YAMLWithout(secret)
 	path := filepath.Join(dir, fmt.Sprintf("%s-%d.yaml", layout.Slug(s.Name()), seed))
 	if err = cmp.Or(err, os.MkdirAll(dir, 0o755)); err == nil {
@@ -41,14 +42,28 @@ func (s *Scenario) write(dir string, found schedule.Schedule, seed int64) (strin
 	return path, nil
 }
 
-// seenFrom gives the paths that a file in dir needs for the same manifests.
-func seenFrom(dir string, sources []step.Source) (moved []step.Source) {
-	for _, source := range sources {
+// seenFrom gives the paths that a file in dir needs for the same manifests and charts.
+func seenFrom(dir string, items []step.Deployable) (moved []step.Deployable) {
+	move := func(source step.Source) step.Source {
 		path := resolve(source)
 		if !strings.HasPrefix(path, builtin.Prefix) && !filepath.IsAbs(source.Path) {
 			path = relative(dir, path)
 		}
-		moved = append(moved, step.Source{Path: path})
+		return step.Source{Path: path}
+	}
+	for _, d := range items {
+		if d.Chart == nil || !specOf(d).Remote() {
+			d.Source = move(d.Source)
+		}
+		if d.Chart != nil {
+			files := d.Chart.ValuesFiles
+			d.Chart = new(*d.Chart)
+			d.Chart.ValuesFiles = nil
+			for _, file := range files {
+				d.Chart.ValuesFiles = append(d.Chart.ValuesFiles, move(file))
+			}
+		}
+		moved = append(moved, d)
 	}
 	return moved
 }

@@ -106,13 +106,16 @@ func (r *run) setUp(ctx context.Context) error {
 		path    string
 	}
 	for _, source := range r.plan.Setup {
-		cluster, path := r.f.Cluster(), resolve(source)
+		cluster, path := r.f.Cluster(), keyOf(source)
+		if err := r.manifests.claimRelease(cluster, source); err != nil {
+			return blame(source.At, err)
+		}
 		once, _ := setups.LoadOrStore(key{cluster, path}, sync.OnceValue(func() error {
 			_, err := cluster.DeployFrom(ctx, r.manifests.byPath[path]...)
 			return err
 		}))
 		if err := once.(func() error)(); err != nil {
-			return fmt.Errorf("%v: setting up %s: %w", source.At, source.Path, err)
+			return fmt.Errorf("%v: setting up %s: %w", source.At, source, err)
 		}
 	}
 	return nil

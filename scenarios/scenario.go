@@ -5,6 +5,8 @@
 // can be a test in any test framework. A file that has a load needs its driver to be imported:
 //
 //	import _ "github.com/treacle-test/treacle/load/etcd"
+//
+// In the same way, a file that has a Helm chart needs package framework/helm.
 package scenarios
 
 import (
@@ -115,11 +117,11 @@ func read(path string, o Options) (*Scenario, error) {
 		return parse(resolve(s), builtin.Experiments)
 	}})
 	for _, extra := range o.Deploy {
-		plan.Deploy = append(plan.Deploy, step.Source{Path: extra})
+		plan.Deploy = append(plan.Deploy, step.Deployable{Source: step.Source{Path: extra}})
 	}
 	plan.Images = merged(plan.Images, o.Images)
 	s := &Scenario{path: path, options: o, plan: plan, manifests: newManifests(plan)}
-	errs := []error{err, s.manifests.read(plan.Setup), s.manifests.read(plan.Deploy)}
+	errs := []error{err, s.manifests.read(plan.Setup), s.manifests.read(plan.Deploy), s.manifests.readUpgrades()}
 	for _, apply := range step.Each[*step.Apply](plan.AllSteps()) {
 		errs = append(errs, s.manifests.read(*apply))
 	}

@@ -43,6 +43,7 @@ var (
 	mongodb    = []string{"go.mongodb.org"}
 	nats       = []string{"github.com/nats-io"}
 	drivers    = slices.Concat(etcd, postgres, redis, mysql, mongodb, nats)
+	helm       = []string{"helm.sh"}
 	kubernetes = []string{"k8s.io", "sigs.k8s.io"}
 )
 
@@ -66,6 +67,7 @@ var forbidden = map[string][]string{
 	"load/postgres":       slices.Concat(ours("framework"), otherThan(postgres)),
 	"load/redis":          slices.Concat(ours("framework"), otherThan(redis)),
 	"framework":           slices.Concat(ours("scenarios"), testStyles, drivers, []string{"sigs.k8s.io/kustomize"}),
+	"framework/helm":      slices.Concat(ours("scenarios"), testStyles, drivers),
 	"framework/kustomize": slices.Concat(ours("scenarios"), testStyles, drivers),
 	"framework/spec":      slices.Concat(ours("scenarios"), e2e, drivers),
 	"framework/gotest":    slices.Concat(ours("scenarios"), testStyles, drivers),
@@ -94,6 +96,19 @@ func TestImportsRunOneWay(t *testing.T) {
 	}
 	if len(reached(t, "scenarios", forbidden["report"])) == 0 {
 		t.Error("the check passes a package that breaks the rule")
+	}
+}
+
+// Helm would lengthen every user's first build, and that of the demo.
+func TestOnlyThoseWhoAskLinkHelm(t *testing.T) {
+	for _, pkg := range public(t) {
+		pkg = strings.TrimPrefix(pkg, version.Module+"/")
+		if links := len(reached(t, pkg, helm)) > 0; links != (pkg == "framework/helm") {
+			t.Errorf("that %s links Helm is %t", pkg, links)
+		}
+	}
+	if slices.ContainsFunc(goList(t, "-deps", "-test", "./examples/etcd"), func(dep string) bool { return below(dep, helm...) }) {
+		t.Error("the demo links Helm")
 	}
 }
 

@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	_ "github.com/treacle-test/treacle/load/etcd" // scenario files name the drivers
+	_ "github.com/treacle-test/treacle/framework/helm" // scenario files name charts
+	_ "github.com/treacle-test/treacle/load/etcd"      // scenario files name the drivers
 	_ "github.com/treacle-test/treacle/load/mongodb"
 	_ "github.com/treacle-test/treacle/load/mysql"
 	_ "github.com/treacle-test/treacle/load/nats"
@@ -25,7 +26,7 @@ func addScenarioFlags(command *cobra.Command, o *scenarios.Options) {
 func addWorkloadFlags(command *cobra.Command, o *scenarios.Options) {
 	o.Vars, o.Images = map[string]string{}, map[string]string{}
 	flags := command.Flags()
-	flags.StringArrayVar(&o.Deploy, "deploy", nil, "also deploy these `MANIFESTS`: a file, a directory, a kustomization or builtin:NAME (repeatable)")
+	flags.StringArrayVar(&o.Deploy, "deploy", nil, "also deploy these `MANIFESTS`: a file, a directory, a kustomization, a Helm chart or builtin:NAME (repeatable)")
 	flags.Var(variables{o.Vars}, "var", "a value for ${NAME}, as `NAME=VALUE`; NAME alone takes it from the environment (repeatable)")
 	flags.Var(pairs(o.Images), "image", "replace an image in the manifests, as `OLD=NEW` (repeatable)")
 }

@@ -31,6 +31,8 @@ type Object struct {
 	Wait bool
 	// Warnings are those of the whole file, and go with its first object.
 	Warnings yamlfile.Problems
+	// Release names the Helm release that the object belongs to, if any.
+	Release string
 
 	from string
 }
@@ -82,10 +84,7 @@ func (t Text) Parse(vars map[string]string) ([]Object, error) {
 		warnings = nil
 		err := decoder.Decode(bytes.NewReader(document.JSON), o.Unstructured)
 		if err == nil {
-			// The API server checks the kinds that are not built in.
-			if _, _, err = strictDecoder.Decode(document.JSON, nil, nil); runtime.IsNotRegisteredError(err) {
-				err = misspeltKind(o.GroupVersionKind())
-			}
+			err = o.check(document.JSON)
 		}
 		if err != nil {
 			errs = append(errs, o.Blame(err))
@@ -93,6 +92,31 @@ func (t Text) Parse(vars map[string]string) ([]Object, error) {
 		all = append(all, o)
 	}
 	return all, errors.Join(errs...)
+}
+
+// Rendered is an object that a template has made. Messages say that it is from there.
+func Rendered(from string, object *unstructured.Unstructured) Object {
+	return Object{Unstructured: object, from: from}
+}
+
+// Check refuses what is wrong with the fields of a built-in kind. The API server checks the other kinds.
+func (o Object) Check() error {
+	text, err := o.MarshalJSON()
+	if err == nil {
+		err = o.check(text)
+	}
+	if err != nil {
+		return o.Blame(err)
+	}
+	return nil
+}
+
+func (o Object) check(text []byte) error {
+	_, _, err := strictDecoder.Decode(text, nil, nil)
+	if runtime.IsNotRegisteredError(err) {
+		return misspeltKind(o.GroupVersionKind())
+	}
+	return err
 }
 
 // misspeltKind refuses a kind that is nearly one of its built-in group. Any other may be newer than this program.

@@ -88,6 +88,10 @@ func Files(fsys fs.FS, names []string, vars map[string]string) ([]Object, error)
 			errs = append(errs, fmt.Errorf("%s is a kustomization; deploy kustomize.Dir(%q), from package framework/kustomize", name, dir))
 			continue
 		}
+		if IsChart(fsys, name) {
+			errs = append(errs, fmt.Errorf("%s is a Helm chart; deploy helm.Chart(%[1]q), from package framework/helm", name))
+			continue
+		}
 		texts, err := Read(fsys, name)
 		errs = append(errs, err)
 		if len(texts) > 0 {

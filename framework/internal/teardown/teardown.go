@@ -74,9 +74,19 @@ func (t *Teardown) Run(ctx context.Context) cleanup.Result {
 // deleteAll reports whether anything outlived the budget. What an ignore rule excuses has used the budget
 // up, so the objects behind it get a new one.
 func (t *Teardown) deleteAll(ctx context.Context) (stuck bool) {
-	for again := true; again; {
-		t.Record.Stage(ctx, "delete", t.budgets.Delete, func(timed context.Context) error {
-			scope := t.Home.Scope()
+	budget, stuck := t.uninstall(ctx)
+	for again := !stuck; again; budget = t.budgets.Delete {
+		scope := t.Home.Scope()
+		if budget < t.budgets.Delete { // So little may be left that it would not pay for a listing.
+			t.Record.Problem(wait.Bounded(ctx, t.budgets.Look, func(ctx context.Context) error {
+				listed, err := scope.Listed(ctx)
+				if err == nil {
+					scope = listed
+				}
+				return err
+			}))
+		}
+		t.Record.Stage(ctx, "delete", budget, func(timed context.Context) error {
 			survivors, err := scope.All(t.Record.Showing(timed))
 			again = len(survivors) > 0 && !slices.ContainsFunc(t.blame(ctx, survivors), record.Counts)
 			if err != nil || len(survivors) > 0 {

@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/treacle-test/treacle/framework/internal/record"
@@ -24,8 +27,27 @@ import (
 	"github.com/treacle-test/treacle/report"
 )
 
-// Deploy applies objects, and waits until those that ask for it are ready.
-func (t *Tenancy) Deploy(ctx context.Context, manifests []manifest.Object) error {
+// Deploy deploys each batch once the one before it is ready.
+func (t *Tenancy) Deploy(ctx context.Context, batches []manifest.Batch) (err error) {
+	for _, batch := range batches {
+		if batch.Release != nil {
+			t.record.Secrets.Learn(batch.Release.Values)
+			for _, m := range batch.Objects { // A Secret may show that a value is one, and never be applied.
+				t.record.Secrets.Learn(m.Object)
+			}
+			err = t.Install(ctx, batch.Release)
+		} else {
+			err = t.applyAll(ctx, batch.Objects)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applyAll applies objects, and waits until those that ask for it are ready.
+func (t *Tenancy) applyAll(ctx context.Context, manifests []manifest.Object) error {
 	start := time.Now()
 	slices.SortStableFunc(manifests, func(a, b manifest.Object) int { return cmp.Compare(rank(a), rank(b)) })
 	var awaited []kube.Object
@@ -91,13 +113,21 @@ func (t *Tenancy) apply(ctx context.Context, m manifest.Object, batch []manifest
 		return o, err
 	}
 	// An operator's webhook may still be starting.
-	return o, t.record.Await(ctx, t.config.Ready, "it to be accepted", func(ctx context.Context) (string, error) {
-		err := t.write(ctx, o)
-		if apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook") {
+	return o, t.await(ctx, t.config.Ready, "it to be accepted", func(ctx context.Context) (string, error) {
+		err := t.write(ctx, o, m.Release)
+		if errors.Is(err, errGoing) || apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook") {
 			return err.Error(), nil
 		}
 		return "", inputError(err)
 	})
+}
+
+// await gives up when the test can no longer pass, except in teardown, where a release's hooks still have to run.
+func (t *Tenancy) await(ctx context.Context, budget time.Duration, what string, look func(context.Context) (string, error)) error {
+	if t.record.Open() != nil {
+		return wait.For(ctx, budget, what, look)
+	}
+	return t.record.Await(ctx, budget, what, look)
 }
 
 // mapping finds an object's resource. Discovery can lag behind a definition in the same batch.
@@ -107,7 +137,7 @@ func (t *Tenancy) mapping(ctx context.Context, m manifest.Object, batch []manife
 		o := kube.Object{Unstructured: d.Unstructured}
 		return isDefinition(d) && o.Text("spec", "group") == kind.Group && o.Text("spec", "names", "kind") == kind.Kind
 	})
-	failure := t.record.Await(ctx, kube.WriteBudget, "its kind", func(context.Context) (string, error) {
+	failure := t.await(ctx, kube.WriteBudget, "its kind", func(context.Context) (string, error) {
 		mapping, err = t.Kube.Objects.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 		switch {
 		case !meta.IsNoMatchError(err):
@@ -160,14 +190,17 @@ func (t *Tenancy) see(ctx context.Context, name string) error {
 
 // write creates an object or, if it is the fixture's already, changes it. It is not cut short: an object
 // that was made but not noted might never be deleted.
-func (t *Tenancy) write(ctx context.Context, o kube.Object) error {
+func (t *Tenancy) write(ctx context.Context, o kube.Object, release string) error {
 	ctx, cancel := wait.Within(context.WithoutCancel(ctx), kube.WriteBudget)
 	defer cancel()
-	const manager = client.FieldOwner("treacle")
+	manager := client.FieldOwner("treacle")
+	if release != "" {
+		manager = helmManager
+	}
 	wanted := o.DeepCopy()
 	err := t.Kube.Objects.Create(ctx, wanted, manager, client.FieldValidation(metav1.FieldValidationStrict))
 	if apierrors.IsAlreadyExists(err) {
-		if err = t.mayChange(ctx, o); err == nil {
+		if err = t.prepareChange(ctx, o, release); err == nil {
 			wanted = o.DeepCopy()
 			err = t.Kube.Objects.Apply(ctx, client.ApplyConfigurationFromUnstructured(wanted), manager, client.ForceOwnership)
 		}
@@ -183,14 +216,49 @@ func (t *Tenancy) write(ctx context.Context, o kube.Object) error {
 	if !o.Is("namespaces") && !slices.ContainsFunc(t.deployed, func(d kube.Object) bool { return d.GetUID() == o.GetUID() }) {
 		t.deployed = append(t.deployed, o)
 	}
+	if release != "" {
+		t.releaseOf[o.GetUID()] = release
+	}
 	return nil
 }
 
-func (t *Tenancy) mayChange(ctx context.Context, o kube.Object) error {
+// helmManager is the name under which the helm command writes, so that it can take a release over with no conflict.
+const helmManager = "helm"
+
+// errGoing says that a write has to be tried again. A hook, for one, is deleted just before it is made.
+var errGoing = errors.New("an earlier one of that name is still going or changing")
+
+// prepareChange makes sure that an object which exists may be applied again.
+func (t *Tenancy) prepareChange(ctx context.Context, o kube.Object, release string) error {
 	existing, err := t.Kube.Get(ctx, o.Resource, o.GetNamespace(), o.GetName())
-	if err != nil {
+	if apierrors.IsNotFound(err) {
+		return errGoing
+	}
+	if err == nil {
+		err = t.mayChange(ctx, existing)
+	}
+	if err != nil || release == "" {
 		return err
 	}
+	if err := t.mayTake(release, existing.GetUID()); err != nil {
+		return err
+	}
+	if existing.GetDeletionTimestamp() != nil {
+		return errGoing
+	}
+	// An upgrade removes the fields that the chart no longer has. Applying does that only for fields that were
+	// applied, so those that came with the creation have to be handed over first.
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(existing.Unstructured, sets.New(helmManager), helmManager)
+	if patch != nil {
+		_, err = t.Kube.For(existing).Patch(ctx, existing.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{})
+	}
+	if apierrors.IsConflict(err) {
+		return errGoing
+	}
+	return err
+}
+
+func (t *Tenancy) mayChange(ctx context.Context, existing kube.Object) error {
 	if ours, err := t.Owns(ctx, existing); ours || err != nil {
 		return err
 	}

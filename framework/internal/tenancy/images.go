@@ -98,7 +98,7 @@ func (t *Tenancy) writeAs(ctx context.Context, kind schema.GroupKind, object run
 	o := kube.Object{Unstructured: &unstructured.Unstructured{Object: fields}, Resource: mapping.Resource}
 	o.SetGroupVersionKind(mapping.GroupVersionKind)
 	o.SetAnnotations(map[string]string{kube.OwnerKey: t.ID})
-	return t.write(ctx, o)
+	return t.write(ctx, o, "")
 }
 
 func (t *Tenancy) awaitPullPolicy(ctx context.Context, loaded pulls.Loaded) error {

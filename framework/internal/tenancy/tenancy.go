@@ -61,6 +61,8 @@ type Tenancy struct {
 	foreign    map[types.UID]bool // objects that were in its namespaces before it
 	deployed   []kube.Object
 	blamed     map[types.UID]bool
+	releases   []installed
+	releaseOf  map[types.UID]string
 }
 
 // New returns a tenancy that has no namespace until it is opened.
@@ -68,7 +70,7 @@ func New(client *kube.Client, r *record.Record, trail *trail.Trail, work *parall
 	id := "treacle-" + strings.ToLower(rand.Text()[:8])
 	return &Tenancy{
 		ID: id, Kube: client, config: config, record: r, trail: trail, work: work, family: deletion.NewFamily(client, id),
-		foreign: map[types.UID]bool{}, blamed: map[types.UID]bool{}, Lineage: lineage.New(client),
+		foreign: map[types.UID]bool{}, blamed: map[types.UID]bool{}, Lineage: lineage.New(client), releaseOf: map[types.UID]string{},
 	}
 }
 

@@ -92,6 +92,9 @@ type reader struct {
 
 func (r *reader) read(doc *yamlfile.Node) {
 	r.Uses = doc.Variables()
+	if slices.Contains(r.Uses, "TREACLE_NAMESPACE") {
+		doc = keepNamespace(doc)
+	}
 	// A default that the caller overrides may itself need a variable that has no value.
 	defaults := doc.Get("vars")
 	if defaults != nil {

@@ -63,7 +63,7 @@ func sample(t testing.TB, name string) string {
 	return string(data)
 }
 
-var sampleNames = []string{"etcd", "every-step", "sweep", "mistakes"}
+var sampleNames = []string{"etcd", "every-step", "sweep", "charts", "mistakes"}
 
 func TestSamples(t *testing.T) {
 	for _, name := range sampleNames {

@@ -26,8 +26,8 @@ type Scenario struct {
 	Vars        map[string]string  `yaml:"vars" doc:"Values for ${NAME}, here and in the manifests. --var overrides them."`
 	Images      map[string]string  `yaml:"images" doc:"Images to replace in the manifests: a name, with or without its tag, and the new reference."`
 	LoadImages  []Image            `yaml:"loadImages" doc:"Images to copy from the container engine to the nodes. Pods use them whatever their imagePullPolicy."`
-	Setup       []step.Source      `yaml:"setup" doc:"Manifests that are deployed once for the whole run, such as an operator."`
-	Deploy      []step.Source      `yaml:"deploy" doc:"The workload: files, directories, kustomizations or builtin:NAME."`
+	Setup       []step.Deployable  `yaml:"setup" doc:"Manifests and charts that are deployed once for the whole run, such as an operator."`
+	Deploy      []step.Deployable  `yaml:"deploy" doc:"The workload: files, directories, kustomizations, Helm charts or builtin:NAME."`
 	Adopt       []string           `yaml:"adopt" doc:"Namespaces in which whatever appears during the test is deleted at teardown, whoever made it."`
 	Wrap        Wrap               `yaml:"wrap" doc:"Which volumes can take faults. The default is every claim."`
 	PowerModel  *faults.PowerModel `yaml:"powerModel" doc:"What a power loss takes. The default is what ext4 and XFS can lose."`

@@ -57,6 +57,8 @@ func schemaOf(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{Types: []string{"object", "array"}}
 	case reflect.TypeFor[step.Step]():
 		return &jsonschema.Schema{Ref: "#/definitions/step"}
+	case reflect.TypeFor[step.Deployable]():
+		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{schemaOf(reflect.TypeFor[step.Source]()), object(reflect.TypeFor[step.ChartItem]())}}
 	case reflect.TypeFor[Load]():
 		return loadSchema()
 	case reflect.TypeFor[time.Duration]():

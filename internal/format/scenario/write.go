@@ -49,6 +49,14 @@ func (s *Scenario) YAMLWithout(variables map[string]string) ([]byte, error) {
 	for _, key := range []string{"vars", "load"} {
 		replaceIn(file.Documents[0].Get(key), strings.NewReplacer(pairs...))
 	}
+	for _, item := range slices.Concat(file.Documents[0].Get("setup").Each(), file.Documents[0].Get("deploy").Each()) {
+		for _, key := range []string{"values", "repo"} {
+			replaceIn(item.Get(key), strings.NewReplacer(pairs...))
+		}
+		if chart := item.Get("chart"); strings.Contains(chart.String(), "://") {
+			replaceIn(chart, strings.NewReplacer(pairs...))
+		}
+	}
 	return yamlfile.Marshal(yamlfile.Verbatim{Node: file.Documents[0]})
 }
 

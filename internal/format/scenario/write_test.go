@@ -32,7 +32,7 @@ const awkward = `{apiVersion: treacle/v1, kind: Scenario, name: "null", descript
   expect: {claims: {count: 0, orphans: {set: a/b}}}]}`
 
 func TestAScenarioIsReadBackAsItWasWritten(t *testing.T) {
-	texts := map[string]string{"every-step": sample(t, "every-step"), "sweep": sample(t, "sweep"), "awkward": awkward}
+	texts := map[string]string{"every-step": sample(t, "every-step"), "sweep": sample(t, "sweep"), "charts": sample(t, "charts"), "awkward": awkward}
 	for _, name := range builtin.Scenarios.Names() {
 		data, err := builtin.Scenarios.Read(name)
 		if err != nil {

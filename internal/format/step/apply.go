@@ -3,7 +3,7 @@ package step
 import "context"
 
 // Apply applies manifests, and does not wait for them.
-type Apply []Source
+type Apply []Deployable
 
 func (a Apply) String() string { return "apply " + Join(a) }
 

@@ -11,8 +11,8 @@ import (
 func TestAMultipleNeedsABaselineThatHasEnded(t *testing.T) {
 	steps := strings.NewReplacer("BASE", "{observe: {name: baseline, for: 1s}}", "THRICE", "{observe: {for: 1s, expect: {p99: {atMost: 3x}}}}")
 	for text, accepted := range map[string]bool{
-		"[BASE, THRICE]":                             true,
-		"[THRICE, BASE]":                             false,
+		"[BASE, THRICE]": true,
+		"[THRICE, BASE]": false,
 		"[observe: {name: before, for: 1s}, THRICE]": false,
 		"[parallel: [BASE, THRICE]]":                 false,
 		"[parallel: [[BASE, THRICE]]]":               true,

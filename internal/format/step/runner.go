@@ -20,7 +20,7 @@ import (
 // A Runner takes steps on one fixture, and keeps what later steps need of earlier ones.
 type Runner struct {
 	f       *framework.Fixture
-	sources func([]Source) []framework.Source
+	sources func([]Deployable) []framework.Source
 	claims  map[string]*cleanup.Claim // as they were after deployment
 	sweep   string                    // the value that is being tried, as it ends faults' names
 
@@ -69,7 +69,7 @@ type Miss struct {
 
 // NewRunner prepares for steps, which are all that may be taken, on a fixture that has its workload.
 // sources gives the manifests that a step names.
-func NewRunner(ctx context.Context, f *framework.Fixture, steps []Step, sources func([]Source) []framework.Source) (*Runner, error) {
+func NewRunner(ctx context.Context, f *framework.Fixture, steps []Step, sources func([]Deployable) []framework.Source) (*Runner, error) {
 	r := &Runner{f: f, sources: sources, claims: map[string]*cleanup.Claim{}, applied: map[string]applied{}, unseen: map[string]bool{}}
 	for _, w := range Each[*Wait](steps) {
 		if w.Gone != nil {

@@ -89,7 +89,9 @@ func (q sequence) step(n *yamlfile.Node) (s Step) {
 		return s
 	}
 	sound := body.DecodeAs(verb, s.Action)
-	if _, patches := s.Action.(*Patch); !patches { // In a patch, null deletes a field.
+	switch s.Action.(type) {
+	case *Patch, *Upgrade: // In a patch and in values, null deletes a field.
+	default:
 		warnOfBlanks(body)
 	}
 	if c, is := s.Action.(checker); is {

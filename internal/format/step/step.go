@@ -61,6 +61,7 @@ func Kinds() []Kind {
 		kind[Remove]("remove", "Removes the fault of this name."),
 		kind[Observe]("observe", "Lets time pass, and judges what happened in it."),
 		kind[Apply]("apply", "Applies manifests, and does not wait for them."),
+		kind[Upgrade]("upgrade", "Upgrades a Helm release that is under deploy, and waits until it is ready."),
 		kind[Patch]("patch", "Patches an object."),
 		kind[Wait]("wait", "Waits for one condition."),
 		kind[Kill]("kill", "Crashes pods with SIGKILL, and deletes them."),

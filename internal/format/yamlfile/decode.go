@@ -12,6 +12,9 @@ import (
 	"github.com/treacle-test/treacle/internal/suggest"
 )
 
+// A Reader is a value that has several forms, and so decodes itself. field is the key above it.
+type Reader interface{ Read(n *Node, field string) }
+
 // Decode fills what into points at, records each problem, and reports whether there was none.
 //
 //   - Struct fields are named by their yaml tags, with ",inline" and "-". Unknown keys are refused.
@@ -54,6 +57,9 @@ func (n *Node) decode(v reflect.Value, label string) bool {
 	}
 	if v.Kind() == reflect.Struct && v.NumField() > 0 && v.Field(0).Type() == reflect.TypeFor[Position]() {
 		v.Field(0).Set(reflect.ValueOf(n.Position()))
+	}
+	if reader, reads := v.Addr().Interface().(Reader); reads {
+		return n.Sound(func() { reader.Read(n, strings.TrimSuffix(label, ": ")) })
 	}
 	text, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
 	return n.Sound(func() {

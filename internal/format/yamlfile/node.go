@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -97,6 +98,28 @@ func (n *Node) Filter(keep func(key string) bool) *Node {
 		if keep(f.Key.Text) {
 			out.Fields = append(out.Fields, f)
 		}
+	}
+	return &out
+}
+
+// Rewrite returns a copy in which each scalar other than a key has the text that change gives it. keys are those of
+// the maps above the scalar.
+func (n *Node) Rewrite(change func(keys []string, text string) string) *Node {
+	return n.rewrite(nil, change)
+}
+
+func (n *Node) rewrite(keys []string, change func([]string, string) string) *Node {
+	out := *n
+	out.Items = slices.Clone(n.Items)
+	out.Fields = slices.Clone(n.Fields)
+	for i, item := range n.Items {
+		out.Items[i] = item.rewrite(keys, change)
+	}
+	for i, f := range n.Fields {
+		out.Fields[i].Value = f.Value.rewrite(append(slices.Clip(keys), f.Key.Text), change)
+	}
+	if n.Kind == Scalar {
+		out.Text = change(keys, n.Text)
 	}
 	return &out
 }

@@ -52,6 +52,10 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.watch(w, r)
 		return
 	}
+	if r.URL.Path == "/version" {
+		_, _ = io.WriteString(w, `{"major": "1", "minor": "37", "gitVersion": "v1.37.0"}`) // the client has gone
+		return
+	}
 	answer, err := s.answer(r)
 	if err != nil {
 		failure, known := errors.AsType[*apierrors.StatusError](err)
@@ -127,6 +131,8 @@ func (s *apiServer) answer(r *http.Request) (runtime.Object, error) {
 		return o, err
 	case r.Method == http.MethodDelete:
 		return s.delete(at, o), nil
+	case r.Method == http.MethodPut:
+		return s.replace(at, o, body)
 	case r.Method == http.MethodPatch && r.Header.Get("Content-Type") != string(types.JSONPatchType):
 		return s.patch(at, o, body)
 	}
@@ -158,6 +164,18 @@ func (s *apiServer) selection(in address, selector string) (runtime.Object, erro
 		}
 	}
 	return list, nil
+}
+
+func (s *apiServer) replace(at address, old object, body []byte) (object, error) {
+	o, err := decode(body)
+	if err != nil {
+		return nil, err
+	}
+	o.SetGroupVersionKind(old.GroupVersionKind())
+	o.SetNamespace(at.namespace)
+	o.SetUID(old.GetUID())
+	o.SetCreationTimestamp(old.GetCreationTimestamp())
+	return s.update(at, o), nil
 }
 
 func (s *apiServer) patch(at address, o object, patch []byte) (object, error) {
