@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/treacle-test/treacle/report/internal/plot"
 )
 
 // historyCharts shows every run, and each test's recent ones.
@@ -34,7 +36,7 @@ func drawHistory(nights []*night) historyCharts {
 			keys[key] = true
 		}
 	}
-	width := share(1, float64(max(len(recent), 10)))
+	width := plot.Share(1, float64(max(len(recent), 10)))
 	for _, key := range slices.SortedFunc(maps.Keys(keys), func(a, b testKey) int {
 		return cmp.Or(cmp.Compare(a.suite, b.suite), cmp.Compare(a.name, b.name))
 	}) {
@@ -49,7 +51,7 @@ func drawHistory(nights []*night) historyCharts {
 			if r := n.results[key]; r != nil {
 				outcome = string(r.verdict)
 			}
-			row.Verdicts = append(row.Verdicts, span{width * percent(i), width * 0.75, outcome, n.day() + ": " + outcome})
+			row.Verdicts = append(row.Verdicts, span{width * plot.Percent(i), width * 0.75, outcome, n.day() + ": " + outcome})
 		}
 		c.Rows = append(c.Rows, row)
 	}
@@ -64,10 +66,10 @@ func drawRuns(nights []*night) chart {
 	for _, n := range nights {
 		most = max(most, len(n.results))
 	}
-	y := countScale(float64(most))
-	c := chart{Title: "Tests in each run", Height: 80, Y: y.ticks}
-	width := share(1, float64(len(nights)))
-	var passed, others pen
+	y := plot.CountScale(float64(most))
+	c := chart{Title: "Tests in each run", Height: 80, Y: y.Ticks}
+	width := plot.Share(1, float64(len(nights)))
+	var passed, others plot.Pen
 	for i, n := range nights {
 		count := 0
 		ran := 0
@@ -79,14 +81,14 @@ func drawRuns(nights []*night) chart {
 				ran++
 			}
 		}
-		left, right := width*(percent(i)+0.1), width*(percent(i)+0.9)
-		passed.box(left, right, y.place(float64(count)), 100)
-		others.box(left, right, y.place(float64(ran)), y.place(float64(count)))
+		left, right := width*(plot.Percent(i)+0.1), width*(plot.Percent(i)+0.9)
+		passed.Box(left, right, y.Place(float64(count)), 100)
+		others.Box(left, right, y.Place(float64(ran)), y.Place(float64(count)))
 		if i%((len(nights)+4)/5) == 0 {
-			c.X = append(c.X, tick{(left + right) / 2, n.day()})
+			c.X = append(c.X, plot.Tick{At: (left + right) / 2, Label: n.day()})
 		}
 	}
-	c.Lines = []line{passed.line("green", "passed"), others.line("errors", "did not pass")}
+	c.Lines = []plot.Line{passed.Line("green", "passed"), others.Line("errors", "did not pass")}
 	return c
 }
 
@@ -96,14 +98,14 @@ func drawSparkline(key testKey, nights []*night, measure func(*result) time.Dura
 		highest = max(highest, measure(r))
 	}
 	var s sparkline
-	var p pen
+	var p plot.Pen
 	for i, n := range nights {
 		s.Latest = 0
 		if r := n.results[key]; r != nil && r.verdict != Skipped && highest > 0 {
 			s.Latest = measure(r)
-			p.to(share(float64(i), float64(len(nights)-1)), 100-share(float64(s.Latest), float64(highest)))
+			p.To(plot.Share(float64(i), float64(len(nights)-1)), 100-plot.Share(float64(s.Latest), float64(highest)))
 		}
 	}
-	s.Path = p.path.String()
+	s.Path = p.Line("", "").Path
 	return s
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/treacle-test/treacle/report/internal/plot"
 	"github.com/treacle-test/treacle/report/internal/words"
 )
 
@@ -27,7 +28,7 @@ func drawLoad(t Test, l Load) *loadCharts {
 	}
 	last := series[len(series)-1]
 	from, to := series[0].At, last.At.Add(last.Width)
-	x := func(at time.Time) percent { return share(float64(at.Sub(from)), float64(to.Sub(from))) }
+	x := func(at time.Time) plot.Percent { return plot.Share(float64(at.Sub(from)), float64(to.Sub(from))) }
 
 	var c loadCharts
 	for _, f := range t.Faults {
@@ -48,7 +49,7 @@ func drawLoad(t Test, l Load) *loadCharts {
 	for _, part := range []*chart{&c.Latency, &c.Rate} {
 		part.Bands, part.Marks = c.Faults, marks
 	}
-	c.Rate.X = clockTicks(from.Sub(t.Start), to.Sub(t.Start))
+	c.Rate.X = plot.ClockTicks(from.Sub(t.Start), to.Sub(t.Start))
 	return &c
 }
 
@@ -60,45 +61,45 @@ func (t Test) endOf(f Fault) time.Time {
 	return f.End
 }
 
-func drawLatency(series []Sample, x func(time.Time) percent) chart {
+func drawLatency(series []Sample, x func(time.Time) plot.Percent) chart {
 	latencies := make([]Latency, len(series))
 	for i, s := range series {
 		latencies[i] = s.Latency
 	}
 	y := latencyScale(latencies)
-	var p50, p99 pen
+	var p50, p99 plot.Pen
 	for _, s := range series {
 		if s.Latency.P50 <= 0 {
-			p50.lift()
-			p99.lift()
+			p50.Lift()
+			p99.Lift()
 			continue
 		}
 		for _, at := range []time.Time{s.At, s.At.Add(s.Width)} {
-			p50.to(x(at), y.place(float64(s.Latency.P50)))
-			p99.to(x(at), y.place(float64(s.Latency.P99)))
+			p50.To(x(at), y.Place(float64(s.Latency.P50)))
+			p99.To(x(at), y.Place(float64(s.Latency.P99)))
 		}
 	}
-	return chart{Title: "Latency", Height: 150, Y: y.ticks, Lines: []line{p99.line("p99", "p99"), p50.line("p50", "median")}}
+	return chart{Title: "Latency", Height: 150, Y: y.Ticks, Lines: []plot.Line{p99.Line("p99", "p99"), p50.Line("p50", "median")}}
 }
 
 // drawRate stacks errors on successes.
-func drawRate(series []Sample, x func(time.Time) percent) chart {
+func drawRate(series []Sample, x func(time.Time) plot.Percent) chart {
 	perSecond := func(n int64, s Sample) float64 { return float64(n) / max(s.Width, time.Millisecond).Seconds() }
 	highest := 0.0
 	for _, s := range series {
 		highest = max(highest, perSecond(s.Requests, s))
 	}
-	y := countScale(highest)
-	var succeeded, failed pen
+	y := plot.CountScale(highest)
+	var succeeded, failed plot.Pen
 	for _, s := range series {
-		left, right, top := x(s.At), x(s.At.Add(s.Width)), y.place(perSecond(s.Requests-s.Errors, s))
-		succeeded.box(left, right, top, 100)
+		left, right, top := x(s.At), x(s.At.Add(s.Width)), y.Place(perSecond(s.Requests-s.Errors, s))
+		succeeded.Box(left, right, top, 100)
 		if s.Errors > 0 {
 			// A few errors beside thousands of successes must still show.
-			failed.box(left, right, min(y.place(perSecond(s.Requests, s)), top-4), top)
+			failed.Box(left, right, min(y.Place(perSecond(s.Requests, s)), top-4), top)
 		}
 	}
-	return chart{Title: "Requests a second", Height: 80, Y: y.ticks, Lines: []line{succeeded.line("served", "succeeded"), failed.line("errors", "failed")}}
+	return chart{Title: "Requests a second", Height: 80, Y: y.Ticks, Lines: []plot.Line{succeeded.Line("served", "succeeded"), failed.Line("errors", "failed")}}
 }
 
 // thin joins neighbouring samples until few enough are left. It keeps their worst latency, so no spike is lost.

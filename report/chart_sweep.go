@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 
+	"github.com/treacle-test/treacle/report/internal/plot"
 	"github.com/treacle-test/treacle/report/internal/words"
 )
 
@@ -24,15 +25,15 @@ func drawSweep(s Sweep) sweepChart {
 		latencies[i] = p.Latency
 	}
 	y := latencyScale(latencies)
-	c := sweepChart{Chart: chart{Title: "Latency by " + s.Variable, Height: 170, Y: y.ticks}}
-	width := share(1, float64(len(s.Points)))
-	var p50, p99 pen
+	c := sweepChart{Chart: chart{Title: "Latency by " + s.Variable, Height: 170, Y: y.Ticks}}
+	width := plot.Share(1, float64(len(s.Points)))
+	var p50, p99 plot.Pen
 	var broken []string
 	previous := ""
 	for i, p := range s.Points {
-		x := width * (percent(i) + 0.5)
+		x := width * (plot.Percent(i) + 0.5)
 		if i%((len(s.Points)+6)/7) == 0 {
-			c.Chart.X = append(c.Chart.X, tick{x, words.Clip(p.Value, 10)})
+			c.Chart.X = append(c.Chart.X, plot.Tick{At: x, Label: words.Clip(p.Value, 10)})
 		}
 		if len(p.Missed) > 0 {
 			c.Chart.Bands = append(c.Chart.Bands, span{x - width/2, width, "missed", p.Value + ": expectations missed"})
@@ -45,15 +46,15 @@ func drawSweep(s Sweep) sweepChart {
 		}
 		previous = p.Value
 		if p.Latency.P50 <= 0 {
-			p50.lift()
-			p99.lift()
+			p50.Lift()
+			p99.Lift()
 			continue
 		}
-		median, tail := y.place(float64(p.Latency.P50)), y.place(float64(p.Latency.P99))
-		p50.to(x, median)
-		p99.to(x, tail)
+		median, tail := y.Place(float64(p.Latency.P50)), y.Place(float64(p.Latency.P99))
+		p50.To(x, median)
+		p99.To(x, tail)
 		c.Chart.Dots = append(c.Chart.Dots, dot{x, tail, "p99", words.Brief(p.Latency.P99)}, dot{x, median, "p50", words.Brief(p.Latency.P50)})
 	}
-	c.Chart.Lines = []line{p99.line("p99", "p99"), p50.line("p50", "median")}
+	c.Chart.Lines = []plot.Line{p99.Line("p99", "p99"), p50.Line("p50", "median")}
 	return c
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/treacle-test/treacle/report/internal/plot"
 )
 
 func TestLoadChartPlacesFaultsEventsAndLatency(t *testing.T) {
@@ -21,10 +23,10 @@ func TestLoadChartPlacesFaultsEventsAndLatency(t *testing.T) {
 	}})
 	want := chart{
 		Title: "Latency", Height: c.Latency.Height,
-		Y:     []tick{{100, "1ms"}, {50, "10ms"}, {0, "100ms"}},
+		Y:     []plot.Tick{{At: 100, Label: "1ms"}, {At: 50, Label: "10ms"}, {At: 0, Label: "100ms"}},
 		Bands: []span{{25, 25, "fault", "slow"}, {75, 25, "fault", "never removed"}},
 		Marks: []mark{{50, "restart", "etcd-0"}},
-		Lines: []line{{"p99", "p99", "M0.00 50.0L25.00 50.0M75.00 0.0L100.00 0.0"}, {"p50", "median", "M0.00 100.0L25.00 100.0M75.00 50.0L100.00 50.0"}},
+		Lines: []plot.Line{{Class: "p99", Name: "p99", Path: "M0.00 50.0L25.00 50.0M75.00 0.0L100.00 0.0"}, {Class: "p50", Name: "median", Path: "M0.00 100.0L25.00 100.0M75.00 50.0L100.00 50.0"}},
 	}
 	if diff := cmp.Diff(want, c.Latency); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -32,7 +34,7 @@ func TestLoadChartPlacesFaultsEventsAndLatency(t *testing.T) {
 	if got, want := c.Rate.Lines[1].Path, "M25.00 100.0L25.00 50.0L75.00 50.0L75.00 100.0"; got != want {
 		t.Errorf("errors are drawn as %s, want %s", got, want)
 	}
-	if diff := cmp.Diff([]tick{{0, "10s"}, {25, "20s"}, {50, "30s"}, {75, "40s"}, {100, "50s"}}, c.Rate.X); diff != "" {
+	if diff := cmp.Diff([]plot.Tick{{At: 0, Label: "10s"}, {At: 25, Label: "20s"}, {At: 50, Label: "30s"}, {At: 75, Label: "40s"}, {At: 100, Label: "50s"}}, c.Rate.X); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/treacle-test/treacle/report/internal/plot"
 	"github.com/treacle-test/treacle/report/internal/words"
 )
 
@@ -51,8 +52,8 @@ func drawViolation(t Test, v Violation) (lanes []span) {
 	from = from.Add(-margin)
 	width += 2 * margin
 	add := func(start, end time.Time, class, label string) {
-		left := share(float64(start.Sub(from)), float64(width))
-		lanes = append(lanes, span{left, max(share(float64(end.Sub(from)), float64(width))-left, 0.5), class, label})
+		left := plot.Share(float64(start.Sub(from)), float64(width))
+		lanes = append(lanes, span{left, max(plot.Share(float64(end.Sub(from)), float64(width))-left, 0.5), class, label})
 	}
 	for _, op := range v.Operations {
 		add(op.Start, op.End, "operation", fmt.Sprintf("client %d %s", op.Client, op.Text))

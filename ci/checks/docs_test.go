@@ -166,7 +166,7 @@ func follow(page, link string) error {
 }
 
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
-	eachMatch(t, `\]\(([^):]+)\)`, follow)
+	eachMatch(t, `\]\(([^):]*[^):\d.][^):]*)\)`, follow) // A number is no link, but the argument of a generic function.
 	for _, link := range []string{"docs/none.md", "docs/faults.md#none", "#none"} {
 		if follow(root+"/README.md", link) == nil {
 			t.Errorf("the link %s passes", link)
