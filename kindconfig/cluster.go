@@ -1,6 +1,9 @@
 // Package kindconfig creates, borrows and deletes kind clusters on Docker or podman.
 // It never reads or writes the user's kubeconfig.
 //
+// While a cluster that Treacle created is open, claims that name no storage class get the class "instant", whose
+// volumes are made and removed at once. Other claims keep their own provisioners.
+//
 // Three environment variables apply to [Start]: TREACLE_NODE_IMAGE is the default node image,
 // TREACLE_KIND names a cluster to borrow unless [Name] is given, and TREACLE_KEEP=1 acts as [KeepOnFailure].
 package kindconfig
@@ -34,6 +37,7 @@ type Cluster struct {
 	lease         *ownership.Lease // nil for a cluster that Treacle did not make
 	progress      *progress
 	loaded        loadedImages
+	stopVolumes   func() // nil unless volumes are provisioned from here
 
 	closing  sync.Once
 	closeErr error
@@ -82,7 +86,9 @@ func start(ctx context.Context, s *settings) (*Cluster, error) {
 	if err := c.acquire(ctx, s); err != nil {
 		return nil, fmt.Errorf("kind cluster %s: %w", c.name, err)
 	}
-	err = c.loadImages(ctx, images)
+	if err = c.provisionVolumes(ctx); err == nil {
+		err = c.loadImages(ctx, images)
+	}
 	if err == nil && s.keep && c.lease != nil {
 		err = c.keep()
 	}
@@ -144,6 +150,9 @@ func (c *Cluster) Close(ctx context.Context, failed bool) error {
 }
 
 func (c *Cluster) close(ctx context.Context, failed bool) error {
+	if c.stopVolumes != nil {
+		c.stopVolumes()
+	}
 	if c.borrowed {
 		defer os.Remove(c.kubeconfig)
 	}

@@ -44,6 +44,9 @@ func (c *Cluster) create(ctx context.Context, s *settings) (err error) {
 	case <-finished:
 		output = outputOf(kindErr)
 		if err = explain(kindErr); err == nil {
+			err = c.defineClass(ctx)
+		}
+		if err == nil {
 			err = c.waitUntilReady(ctx, config)
 		}
 	case <-ctx.Done():

@@ -156,6 +156,9 @@ func (l *Lease) Owns(nodes []engine.Node) bool {
 // Kubeconfig is where the cluster's kubeconfig lies for as long as the cluster lives.
 func (l *Lease) Kubeconfig() string { return filepath.Join(l.dir, "kubeconfig") }
 
+// ProvisionerLock is the file whose lock says which of the cluster's users provisions its volumes.
+func (l *Lease) ProvisionerLock() string { return filepath.Join(l.dir, "provisioner") }
+
 // Set records the cluster's fate.
 func (l *Lease) Set(f Fate) error { return os.WriteFile(filepath.Join(l.dir, string(f)), nil, 0o600) }
 
