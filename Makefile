@@ -32,8 +32,13 @@ GOTEST = go test -count=1 -vet=off -timeout $(TIMEOUT)
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
 
+# A first run is mostly compiling. That takes half as long with no optimiser, no debugging information and little collection of garbage.
+demo: export GOFLAGS := $(shell go env GOFLAGS) '-gcflags=all=-N -l -dwarf=false' -ldflags=-w
+demo: export CGO_ENABLED := 0
+demo: export GOGC := off
+demo: export GOMEMLIMIT := 1GiB
 demo: ## slow a real etcd on a kind cluster, and prove the cleanup
-	ci/with-engine $(GOTEST) ./examples/etcd -v -ginkgo.v
+	ci/with-engine --tests=./examples/etcd $(GOTEST) ./examples/etcd -v -ginkgo.v
 
 demo-docker: ## the demo on Docker 26, with containerd 2.3 and runc 1.4 in the nodes
 	ci/docker-demo

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/kind/pkg/apis/config/defaults"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
@@ -141,3 +142,30 @@ func adaptToBuiltImage(config *v1alpha4.Cluster, etcdTag string) {
 	}
 	config.KubeadmConfigPatches = append(patches, config.KubeadmConfigPatches...)
 }
+
+// enableMutatingPolicies lets a run change the imagePullPolicy of pods that an operator makes. Kubernetes 1.34 and 1.35
+// have the API but leave it off. A configuration that mentions the feature is left as it is.
+func enableMutatingPolicies(config *v1alpha4.Cluster, release string) {
+	const gate, api = "MutatingAdmissionPolicy", "admissionregistration.k8s.io/v1beta1"
+	v, err := version.ParseGeneric(release)
+	_, gateSet := config.FeatureGates[gate]
+	_, apiSet := config.RuntimeConfig[api]
+	// A patch of the API server's arguments could replace one of the two settings, and half of the feature stops all admission.
+	patched := slices.ContainsFunc(config.KubeadmConfigPatches, setsServerArguments) || len(config.KubeadmConfigPatchesJSON6902) > 0 ||
+		slices.ContainsFunc(config.Nodes, func(n v1alpha4.Node) bool {
+			return slices.ContainsFunc(n.KubeadmConfigPatches, setsServerArguments) || len(n.KubeadmConfigPatchesJSON6902) > 0
+		})
+	if err != nil || v.Major() != 1 || v.Minor() < 34 || v.Minor() > 35 || gateSet || apiSet || patched {
+		return
+	}
+	if config.FeatureGates == nil {
+		config.FeatureGates = map[string]bool{}
+	}
+	if config.RuntimeConfig == nil {
+		config.RuntimeConfig = map[string]string{}
+	}
+	config.FeatureGates[gate] = true
+	config.RuntimeConfig[api] = "true"
+}
+
+func setsServerArguments(patch string) bool { return strings.Contains(patch, "apiServer") }

@@ -1,5 +1,6 @@
 // Command nodeimage is the part of `treacle image` that ci/with-engine needs. It compiles in seconds,
-// because it has no Kubernetes client. With "build" it fills the cache; with "load" it also gives the image
+// because it has no Kubernetes client. With "build" it fills the cache, and meanwhile compiles the tests of any packages that follow;
+// with "load" it also gives the image
 // to the engine, and prints its name.
 package main
 
@@ -25,11 +26,11 @@ func main() {
 func run(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	image, err := nodeimage.New(nodeimage.Options{Binaries: os.Getenv(nodeimage.BinariesVariable), Progress: os.Stderr})
+	image, err := nodeimage.New(nodeimage.Options{Binaries: os.Getenv(nodeimage.BinariesVariable), Progress: os.Stderr, Tests: args[min(1, len(args)):]})
 	switch {
 	case err != nil:
 		return err
-	case len(args) == 1 && args[0] == "build":
+	case len(args) > 0 && args[0] == "build":
 		return image.Build(ctx)
 	case len(args) == 1 && args[0] == "load":
 		e, err := engine.Find(ctx)
@@ -39,5 +40,5 @@ func run(args []string) error {
 		fmt.Println(image.Ref())
 		return image.Load(ctx, e)
 	}
-	return errors.New("usage: nodeimage build|load")
+	return errors.New("usage: nodeimage build [PACKAGE...] | load")
 }

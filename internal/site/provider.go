@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 
 	"github.com/treacle-test/treacle/internal/kind/engine"
@@ -47,6 +48,8 @@ type Invitation struct {
 // Kind starts or borrows a kind cluster.
 func Kind(options []kindconfig.Option) Provider {
 	return From(func(ctx context.Context, progress io.Writer, out string) (*Site, error) {
+		// The helper may have to be compiled, which need not wait for the cluster. Installing it reports any error.
+		go node.Program(ctx, runtime.GOARCH) //nolint:errcheck // see above
 		cluster, err := kindconfig.Start(ctx, append([]kindconfig.Option{kindconfig.Progress(progress), kindconfig.LogsTo(out)}, options...)...)
 		if err != nil {
 			return nil, err

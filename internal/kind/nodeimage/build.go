@@ -30,29 +30,60 @@ type build struct {
 	controlPlane      []string // the images that kubeadm expects
 }
 
-// run returns the path of the root filesystem's archive.
+// run returns the path of the root filesystem's archive. Each step starts as soon as it has its inputs: the
+// compiler can use every processor and Debian's tools only one, so the two run side by side.
 func (b *build) run(ctx context.Context) (string, error) {
-	if err := os.MkdirAll(b.path("provisioner"), 0o755); err != nil {
+	if err := b.writeProvisionerModule(); err != nil {
 		return "", err
 	}
-	group, fetching := errgroup.WithContext(ctx)
-	group.Go(func() error { return b.fetchKubernetes(fetching) })
-	group.Go(func() error { return b.extractPrograms(fetching) })
-	group.Go(func() error { return b.buildProvisioner(fetching) })
-	if err := group.Wait(); err != nil {
+	if err := syscall.Mkfifo(b.path(contentsPipe), 0o600); err != nil {
 		return "", err
 	}
-	if err := b.writePodImages(ctx); err != nil {
+	// Opened both ways, so that this does not wait for a reader, and what is written stays until there is one.
+	ready, err := os.OpenFile(b.path(contentsPipe), os.O_RDWR, 0)
+	if err != nil {
 		return "", err
 	}
-	if err := b.writeOverlay(); err != nil {
-		return "", err
-	}
-	if err := b.bootstrapNode(ctx); err != nil {
+	defer ready.Close()
+
+	all, ctx := errgroup.WithContext(ctx)
+	all.Go(func() error { return b.bootstrapNode(ctx) })
+	all.Go(func() error {
+		inputs, fetching := errgroup.WithContext(ctx)
+		inputs.Go(func() error { return b.fetchKubernetes(fetching) })
+		inputs.Go(func() error { return b.extractPrograms(fetching) })
+		inputs.Go(func() error {
+			err := b.buildProvisioner(fetching)
+			if err == nil && len(b.Tests) > 0 { // Only now, or both compilers would do the packages that they share.
+				all.Go(func() error { return b.compileTests(ctx) })
+			}
+			return err
+		})
+		if err := inputs.Wait(); err != nil {
+			return err
+		}
+		if err := b.writePodImages(ctx); err != nil {
+			return err
+		}
+		if err := b.writeOverlay(); err != nil {
+			return err
+		}
+		_, err := ready.WriteString("\n")
+		return err
+	})
+	if err := all.Wait(); err != nil {
 		return "", err
 	}
 	b.step("built")
 	return b.path("rootfs.tar"), nil
+}
+
+func (b *build) compileTests(ctx context.Context) error {
+	dir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	return b.compile(ctx, "the tests", dir, append([]string{"-test"}, b.Tests...)...)
 }
 
 func (b *build) path(name string) string { return filepath.Join(b.work, name) }
@@ -63,21 +94,30 @@ func (b *build) step(what string) {
 	fmt.Fprintf(b.Progress, "image: %3.0fs  %s\n", time.Since(b.began).Seconds(), what)
 }
 
-// command runs a tool in dir, below the scratch directory, and returns its output.
-func (b *build) command(ctx context.Context, dir, name string, args ...string) (string, error) {
+// tool prepares a command in dir, which is below the scratch directory unless it is absolute.
+func (b *build) tool(ctx context.Context, dir, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Dir = b.path(dir)
-	cmd.Env = append(cmd.Environ(), "GOWORK=off", "GOOS=", "GOARCH=")
+	if cmd.Dir = dir; !filepath.IsAbs(dir) {
+		cmd.Dir = b.path(dir)
+		cmd.Env = append(cmd.Environ(), "GOWORK=off", "GOOS=", "GOARCH=")
+	}
 	// mmdebstrap unmounts what it mounted if its whole group is asked to stop.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = 30 * time.Second
-	out, err := engine.Output(ctx, cmd)
-	if err != nil {
-		const tail = 20
-		if lines := strings.Split(err.Error(), "\n"); len(lines) > tail {
-			err = fmt.Errorf("%s failed, ending with:\n%s", name, strings.Join(lines[len(lines)-tail:], "\n"))
-		}
+	return cmd
+}
+
+// command runs a tool and returns its output.
+func (b *build) command(ctx context.Context, dir, name string, args ...string) (string, error) {
+	out, err := engine.Output(ctx, b.tool(ctx, dir, name, args...))
+	if err != nil && lastLines(err.Error()) != err.Error() {
+		err = fmt.Errorf("%s failed, ending with:\n%s", name, lastLines(err.Error()))
 	}
 	return out, err
+}
+
+func lastLines(text string) string {
+	lines := strings.Split(text, "\n")
+	return strings.Join(lines[max(0, len(lines)-20):], "\n")
 }

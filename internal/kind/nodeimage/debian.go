@@ -32,10 +32,14 @@ func (b *build) extractPrograms(ctx context.Context) error {
 	return b.mmdebstrap(ctx, "programs", "--mode=chrootless", "--variant=extract", "--include="+strings.Join(programPackages, ","))
 }
 
+// contentsPipe gets a line once overlay.tar and pods.tar have been written. The node's Debian is installed meanwhile.
+const contentsPipe = "contents-ready"
+
 func (b *build) bootstrapNode(ctx context.Context) error {
 	b.step("installing the node's Debian")
 	args := []string{
 		"--variant=apt", "--include=" + strings.Join(nodePackages, ","), "--dpkgopt=force-unsafe-io",
+		"--customize-hook=read -r _ <" + contentsPipe,
 		"--customize-hook=tar-in overlay.tar /", "--customize-hook=upload pods.tar /pods.tar",
 		`--customize-hook=chroot "$1" /kind/bin/finish-image.sh`,
 	}

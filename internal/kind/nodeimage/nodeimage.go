@@ -45,6 +45,8 @@ var files embed.FS
 type Options struct {
 	Binaries string    // a directory of Kubernetes' programs and coredns; conda-forge's if empty
 	Progress io.Writer // one line for each step
+	// Tests are packages, as seen from the current directory, whose tests a build compiles while it has a processor to spare.
+	Tests []string
 }
 
 // Image is a node image, built or not.

@@ -11,10 +11,11 @@ import (
 
 const provisionerModule = "github.com/rancher/local-path-provisioner"
 
-// buildProvisioner also fetches kind's module, for the files of its base image.
-// The module files are embedded under other names because Go leaves nested modules out of a download.
-func (b *build) buildProvisioner(ctx context.Context) (err error) {
-	b.step("compiling local-path-provisioner")
+// writeProvisionerModule unpacks the module files, which are embedded under other names because Go leaves nested modules out of a download.
+func (b *build) writeProvisionerModule() error {
+	if err := os.MkdirAll(b.path("provisioner"), 0o755); err != nil {
+		return err
+	}
 	for _, ext := range []string{".mod", ".sum"} {
 		text, err := files.ReadFile("files/provisioner" + ext)
 		if err != nil {
@@ -24,10 +25,18 @@ func (b *build) buildProvisioner(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	return nil
+}
+
+// buildProvisioner also fetches kind's module, for the files of its base image.
+func (b *build) buildProvisioner(ctx context.Context) (err error) {
 	if b.kindSource, err = b.download(ctx, kindModule); err != nil {
 		return err
 	}
 	if b.provisionerSource, err = b.download(ctx, provisionerModule); err != nil {
+		return err
+	}
+	if err := b.compile(ctx, "Kubernetes' client and local-path-provisioner", "provisioner", "-mod=readonly", provisionerModule); err != nil {
 		return err
 	}
 	_, err = b.command(ctx, "provisioner", "go", "build", "-mod=readonly", "-buildvcs=false", "-ldflags=-s -w", "-o", "local-path-provisioner", provisionerModule)
