@@ -108,7 +108,7 @@ soak: ## unit, cluster and installs, with the full count of every repeated test
 
 bench: setup tools ## the figures in docs/performance.md; fails on a miss
 	$(GOTEST) -p 1 -run '^$$' -bench . -benchtime 1x $(UNIT); unit=$$?; \
-	ci/with-engine $(GOTEST) -run '^$$' -bench . -p 1 -benchtime 1x ./internal/testing/clustertest/fixture ./internal/testing/clustertest/disturb && exit $$unit
+	ci/with-engine $(GOTEST) -run '^$$' -bench . -p 1 -benchtime 1x ./internal/testing/clustertest/fixture ./internal/testing/clustertest/kind ./internal/testing/clustertest/disturb && exit $$unit
 
 nightly: bin/treacle ## run the catalogue in shards, explore etcd, and compare it with earlier nights
 	EXPLORE=builtin:etcd-linearizable ci/with-engine ci/nightly

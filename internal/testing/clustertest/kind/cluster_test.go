@@ -42,12 +42,18 @@ func TestAClusterFromCreationToPruning(t *testing.T) {
 	t.Run("the last user restores a borrowed cluster, whose pods never restarted", worker.checkRestoring)
 	t.Run("workloads", func(t *testing.T) { checkWorkloads(t, cluster) })
 	t.Run("commands", func(t *testing.T) { checkCommands(t, cluster) })
+	t.Run("a kept set-up is reused until it changes", func(t *testing.T) { checkReuse(t, cluster) })
 	t.Run("borrowing", func(t *testing.T) { checkBorrowing(t, name) })
 	t.Run("a silent API group breaks a run at its start", func(t *testing.T) { checkSilentAPIGroup(t, cluster) })
 	t.Run("a paused node is broken within the budget", worker.checkPausing)
 
 	b.Expect(b.prune(ownership.PruneOptions{Kept: true})).To(ContainElement("left " + name + ": in use by a live run"))
+	instantIsDefault := func() (string, error) {
+		return kubectl(t.Context(), cluster, "", "get", "storageclass", "instant", "-o", `jsonpath={.metadata.annotations.storageclass\.kubernetes\.io/is-default-class}`)
+	}
+	b.Expect(instantIsDefault()).To(Equal("true"))
 	b.Expect(cluster.Close(t.Context(), true)).To(Succeed())
+	b.Eventually(instantIsDefault).Should(Equal("false"), "nobody serves the class on a kept cluster")
 	b.Expect(progress.String()).To(ContainSubstring("its kubeconfig is " + cluster.Kubeconfig()))
 	b.Expect(b.prune(ownership.PruneOptions{})).To(ContainElement("left " + name + ": kept on request (--kept deletes it)"))
 	b.Expect(b.nodes(name)).To(HaveLen(2))

@@ -21,13 +21,13 @@ import (
 // bench is an engine with a registry of the test's own, to which all other clusters are foreign.
 type bench struct {
 	*WithT
-	t        *testing.T
+	t        testing.TB
 	engine   engine.Engine
 	registry *ownership.Registry
 	state    string
 }
 
-func newBench(t *testing.T) *bench {
+func newBench(t testing.TB) *bench {
 	b := &bench{WithT: NewWithT(t), t: t, state: t.TempDir()}
 	b.SetDefaultEventuallyTimeout(3 * time.Minute)
 	b.SetDefaultEventuallyPollingInterval(500 * time.Millisecond)

@@ -132,7 +132,7 @@ func TestAKilledRunEndsAndIsSweptByTheNext(t *testing.T) {
 func TestAnEngineThatAnswersIsUsed(t *testing.T) {
 	g := NewWithT(t)
 	bin := t.TempDir()
-	g.Expect(os.WriteFile(filepath.Join(bin, "docker"), []byte("#!/bin/sh\n"), 0o755)).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(bin, "docker"), []byte("#!/bin/sh\necho Docker version 28\n"), 0o755)).To(Succeed())
 	r := start(t, checkout, `echo "$$ $TREACLE_NODE_IMAGE"`, "PATH="+bin+":"+os.Getenv("PATH"))
 	g.Expect(strings.TrimSpace(r.line())).To(Equal(fmt.Sprint(r.cmd.Process.Pid)))
 	g.Expect(r.cmd.Wait()).To(Succeed())

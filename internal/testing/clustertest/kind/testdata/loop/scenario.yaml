@@ -1,0 +1,6 @@
+apiVersion: treacle/v1
+kind: Scenario
+loadImages: ["treacle-hello:loop"]
+setup: [operator.yaml]
+steps:
+  - observe: {for: 100ms}
