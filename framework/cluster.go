@@ -3,6 +3,7 @@ package framework
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/treacle-test/treacle/framework/internal/parts"
 	"github.com/treacle-test/treacle/framework/internal/record"
+	"github.com/treacle-test/treacle/framework/internal/setup"
 	"github.com/treacle-test/treacle/framework/internal/teardown"
 	"github.com/treacle-test/treacle/framework/internal/tenancy"
 	"github.com/treacle-test/treacle/internal/site"
@@ -25,9 +27,8 @@ type Cluster struct {
 	run      *record.Run
 	past     *teardown.Past
 
-	suiteMu    sync.Mutex
-	suite      *teardown.Teardown // of what is deployed once; nil until something is
-	namespaces []string           // the suite's, if another process has deployed it
+	setup      *setup.Setup
+	namespaces []string // the suite's, if another process has deployed it
 
 	mu       sync.Mutex
 	live     map[*Fixture]bool
@@ -71,7 +72,22 @@ func Start(ctx context.Context, suite string, provider Provider, options ...Opti
 		own.Fail(err)
 		return nil, errors.Join(err, c.finish(context.WithoutCancel(ctx), own))
 	}
+	c.setup = c.newSetup(suite, site.Provider(provider))
 	return c, nil
+}
+
+func (c *Cluster) newSetup(suite string, provider site.Provider) *setup.Setup {
+	joined := provider.Joined() != nil
+	s := c.settings
+	// Only the process that began the run has a say over a set-up that is kept.
+	resumes := !joined && c.site.Kind && (c.site.Borrowed || c.site.Kept)
+	if s.reuseSetup && !resumes && !joined {
+		fmt.Fprintln(s.record.Progress, "the set-up will not be reused, since that needs a kind cluster that is kept")
+	}
+	return &setup.Setup{Site: c.site, Suite: suite, Resumes: resumes, Reuse: resumes && s.reuseSetup, New: func(id string) *teardown.Teardown {
+		p := c.newParts(suiteRecord, s, tenancy.Config{ID: id, Ready: s.ready, Adopts: func(string) bool { return false }})
+		return teardown.New(p, s.budgets, c.directories(s), func() []string { return nil })
+	}}
 }
 
 func (c *Cluster) prepare(ctx context.Context) (err error) {
@@ -105,7 +121,8 @@ func (c *Cluster) Out() string { return c.run.Out }
 func (c *Cluster) Wraps() bool { return len(c.site.Wrapped) > 0 }
 
 // Deploy is [Fixture.Deploy] for what the whole suite shares, such as an operator or a provisioner. Its
-// volumes are not wrapped, and it is deleted when the cluster is closed, after every fixture.
+// volumes are not wrapped, and it is deleted when the cluster is closed, after every fixture, unless
+// [ReuseSetup] keeps it.
 func (c *Cluster) Deploy(ctx context.Context, paths ...string) (*Deployed, error) {
 	return c.DeployFrom(ctx, Files(paths...))
 }
@@ -122,23 +139,16 @@ func (c *Cluster) Save(test report.Test) error {
 
 // DeployFrom is [Cluster.Deploy] for any source.
 func (c *Cluster) DeployFrom(ctx context.Context, sources ...Source) (*Deployed, error) {
-	c.suiteMu.Lock()
-	defer c.suiteMu.Unlock()
-	if c.suite == nil {
-		p := c.newParts(suiteRecord, c.settings, tenancy.Config{Ready: c.settings.ready, Adopts: func(string) bool { return false }})
-		c.suite = teardown.New(p, c.settings.budgets, c.directories(c.settings), func() []string { return nil })
-		if err := p.Home.Open(ctx); err != nil {
-			return nil, err
-		}
+	home, err := c.setup.Deploy(ctx, manifestSources(sources))
+	if err != nil {
+		return nil, err
 	}
-	return deploy(ctx, c.suite.Home, c.suite.Record, sources)
+	return &Deployed{home}, nil
 }
 
 func (c *Cluster) suiteNamespaces() []string {
-	c.suiteMu.Lock()
-	defer c.suiteMu.Unlock()
-	if c.suite == nil || c.namespaces != nil {
+	if c.namespaces != nil {
 		return c.namespaces
 	}
-	return c.suite.Home.Visible()
+	return c.setup.Namespaces()
 }

@@ -6,11 +6,8 @@ import (
 	"strings"
 
 	"github.com/treacle-test/treacle/framework/internal/choice"
-	"github.com/treacle-test/treacle/framework/internal/record"
 	"github.com/treacle-test/treacle/framework/internal/tenancy"
 	"github.com/treacle-test/treacle/internal/manifest"
-	"github.com/treacle-test/treacle/internal/verdict"
-	"github.com/treacle-test/treacle/report"
 )
 
 // Deployed is the result of a deployment.
@@ -48,31 +45,16 @@ func (f *Fixture) Deploy(ctx context.Context, paths ...string) (*Deployed, error
 
 // DeployFrom is [Fixture.Deploy] for any source. A chart waits for the sources before it, and those after it wait for the chart.
 func (f *Fixture) DeployFrom(ctx context.Context, sources ...Source) (*Deployed, error) {
-	return deploy(ctx, f.home, f.record, sources)
-}
-
-func deploy(ctx context.Context, home *tenancy.Tenancy, r *record.Record, sources []Source) (*Deployed, error) {
-	if err := r.Open(); err != nil {
+	if err := f.home.Deploy(ctx, manifestSources(sources)); err != nil {
 		return nil, err
 	}
-	for _, source := range sources {
-		r.Secrets.AddVariables(manifest.Source(source).Vars())
-	}
-	batches, err := readSources(r.Showing(ctx), sources, home.ID)
-	if err != nil {
-		return nil, verdict.With(report.Refused, err)
-	}
-	if err := home.Deploy(ctx, batches); err != nil {
-		return nil, err
-	}
-	return &Deployed{home}, nil
+	return &Deployed{f.home}, nil
 }
 
-// readSources reads everything before anything is applied.
-func readSources(ctx context.Context, sources []Source, namespace string) ([]manifest.Batch, error) {
+func manifestSources(sources []Source) []manifest.Source {
 	all := make([]manifest.Source, len(sources))
 	for i, source := range sources {
 		all[i] = manifest.Source(source)
 	}
-	return manifest.Batches(ctx, all, namespace)
+	return all
 }

@@ -82,6 +82,9 @@ func (f *Fixture) setUp(ctx context.Context) error {
 	if err := f.record.SaveUnfinished(); err != nil {
 		return err
 	}
+	if err := f.cluster.setup.Settle(ctx); err != nil {
+		return err
+	}
 	if err := f.teardown.Later(teardown.Finisher{Finish: func(ctx context.Context) { f.record.Problem(f.injector.Disarm(ctx)) }}); err != nil {
 		return err
 	}

@@ -31,6 +31,7 @@ type settings struct {
 	cache        faults.Cache
 	power        *faults.PowerModel
 	alone        bool
+	reuseSetup   bool
 	attach       bool
 	adopt, visit []string
 	volumes      injector.Volumes
@@ -41,6 +42,7 @@ type settings struct {
 func defaults() settings {
 	return settings{
 		out: cmp.Or(os.Getenv("TREACLE_OUT"), "artifacts"), record: record.Config{Progress: io.Discard}, ready: 3 * time.Minute,
+		reuseSetup: os.Getenv("TREACLE_REUSE_SETUP") == "1",
 		budgets: cleanup.Budgets{
 			Faults: 10 * time.Second, Experiments: 30 * time.Second, Recover: 2 * time.Minute, Look: 30 * time.Second,
 			Delete: time.Minute, Helpers: 10 * time.Second, Force: 30 * time.Second,
@@ -83,6 +85,10 @@ func (s settings) with(options []Option) (settings, error) {
 // Out sets the directory for records, reports and evidence. The default is TREACLE_OUT, or else
 // ./artifacts. It applies to [Start] only.
 func Out(dir string) Option { return func(s *settings) { s.out = dir } }
+
+// ReuseSetup leaves what the suite deploys installed, if the cluster is a kind cluster that stays. A later run with this
+// option uses it again, unless it or a loaded image has changed. TREACLE_REUSE_SETUP=1 does the same. It applies to [Start] only.
+func ReuseSetup() Option { return func(s *settings) { s.reuseSetup = true } }
 
 // Progress writes a line to w for each step: starting the cluster, and each event of a fixture.
 func Progress(w io.Writer) Option { return func(s *settings) { s.record.Progress = w } }

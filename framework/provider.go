@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -53,6 +54,9 @@ func HelperPriorityClass(name string) ExistingOption {
 
 // Share returns what [Join] needs. Call it after the suite's deployments.
 func (c *Cluster) Share() []byte {
+	if err := c.setup.Settle(context.Background()); err != nil { // The other processes' tests are about to begin.
+		c.Fail(err)
+	}
 	invite := c.site.Invite
 	invite.Created = c.site.Created
 	invite.Namespaces = c.suiteNamespaces()

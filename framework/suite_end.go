@@ -49,14 +49,9 @@ func (c *Cluster) Close(ctx context.Context) (report.Run, error) {
 			return f.Close(ctx)
 		})
 
-		own := c.ownRecord()
-		c.suiteMu.Lock()
-		suite := c.suite
-		c.suiteMu.Unlock()
-		if suite != nil {
-			own = suite.Record
-			suite.Run(ctx)
-			suite.Release(ctx, c.past)
+		own := c.setup.Close(ctx, c.past)
+		if own == nil {
+			own = c.ownRecord()
 		}
 		c.past.LastLook(ctx, own, c.directories(c.settings), c.settings.budgets)
 		err := c.finish(ctx, own)

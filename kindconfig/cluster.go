@@ -134,6 +134,9 @@ func (c *Cluster) Kubeconfig() string { return c.kubeconfig }
 // Borrowed reports whether the cluster existed before [Start] or [Open].
 func (c *Cluster) Borrowed() bool { return c.borrowed }
 
+// Kept reports whether Treacle made the cluster and will leave it running, as [Keep] asks.
+func (c *Cluster) Kept() bool { return c.lease != nil && c.lease.Is(ownership.Kept) }
+
 // Close deletes a cluster that Start created, unless it is to be kept; failed says whether the run failed.
 // If another run has borrowed it meanwhile, the last to close deletes it. Any other borrowed cluster stays.
 //

@@ -70,10 +70,7 @@ func (r *run) deploy(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.f.Cluster().LoadImages(ctx, r.plan.ImagesToLoad()...); err != nil {
-		return err
-	}
-	if err := r.setUp(ctx); err != nil {
+	if err := r.SetUp(ctx, r.f.Cluster()); err != nil {
 		return err
 	}
 	if sources := r.manifests.sources(r.plan.Deploy); len(sources) > 0 {
@@ -100,18 +97,23 @@ func (r *run) start(ctx context.Context, steps []step.Step) (err error) {
 // setups holds, for each cluster and path, the func() error that deploys it once.
 var setups sync.Map
 
-func (r *run) setUp(ctx context.Context) error {
+// SetUp loads the scenario's images and deploys its setup, unless that has been done on this cluster. [Scenario.Run] calls it.
+// With [framework.ReuseSetup], call it for every scenario before the first test, which deletes what has not been asked for.
+func (s *Scenario) SetUp(ctx context.Context, cluster *framework.Cluster) error {
+	if err := cluster.LoadImages(ctx, s.plan.ImagesToLoad()...); err != nil {
+		return err
+	}
 	type key struct {
 		cluster *framework.Cluster
 		path    string
 	}
-	for _, source := range r.plan.Setup {
-		cluster, path := r.f.Cluster(), keyOf(source)
-		if err := r.manifests.claimRelease(cluster, source); err != nil {
+	for _, source := range s.plan.Setup {
+		path := keyOf(source)
+		if err := s.manifests.claimRelease(cluster, source); err != nil {
 			return blame(source.At, err)
 		}
 		once, _ := setups.LoadOrStore(key{cluster, path}, sync.OnceValue(func() error {
-			_, err := cluster.DeployFrom(ctx, r.manifests.byPath[path]...)
+			_, err := cluster.DeployFrom(ctx, s.manifests.byPath[path]...)
 			return err
 		}))
 		if err := once.(func() error)(); err != nil {

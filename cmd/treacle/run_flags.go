@@ -24,6 +24,7 @@ type runFlags struct {
 	kind       string
 	workers    int
 	keep       bool
+	reuseSetup bool
 	images     []string
 	kubeconfig *kubeconfigFlags
 }
@@ -35,12 +36,13 @@ func (f *runFlags) add(command *cobra.Command) {
 	flags.StringVar(&f.kind, "kind", "", "use the kind cluster of this `NAME`, and create it if there is none")
 	flags.IntVar(&f.workers, "workers", 0, "the worker nodes of a new cluster")
 	flags.BoolVar(&f.keep, "keep", false, "leave a new cluster running, to use again with --kind")
+	flags.BoolVar(&f.reuseSetup, "reuse-setup", os.Getenv("TREACLE_REUSE_SETUP") == "1", "on a kept cluster, leave the scenarios' setup installed, and use it again until it changes")
 	flags.StringArrayVar(&f.images, "load-image", nil, "copy this `IMAGE` from the container engine to the nodes, and use it whatever the imagePullPolicy (repeatable)")
-	f.kubeconfig = addKubeconfigFlags(command, "kind", "workers", "load-image", "keep")
+	f.kubeconfig = addKubeconfigFlags(command, "kind", "workers", "load-image", "keep", "reuse-setup")
 }
 
 func (f *runFlags) setting(command *cobra.Command) batch.Setting {
-	s := batch.Setting{Out: f.out, Seed: f.seed}
+	s := batch.Setting{Out: f.out, Seed: f.seed, ReuseSetup: f.reuseSetup}
 	if !command.Flags().Changed("seed") {
 		s.Seed = rand.Int64N(1_000_000_000)
 	}

@@ -60,7 +60,7 @@ func Kind(options []kindconfig.Option) Provider {
 
 func onKind(ctx context.Context, cluster *kindconfig.Cluster) (*Site, error) {
 	s := &Site{
-		Kubeconfig: cluster.Kubeconfig(), Borrowed: cluster.Borrowed(), Created: !cluster.Borrowed(), Kind: true,
+		Kubeconfig: cluster.Kubeconfig(), Borrowed: cluster.Borrowed(), Kept: cluster.Kept(), Created: !cluster.Borrowed(), Kind: true,
 		Invite: Invitation{Kind: cluster.Name()}, Close: cluster.Close, Images: cluster,
 	}
 	nodes, err := node.Kind(ctx, cluster)

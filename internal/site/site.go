@@ -30,6 +30,7 @@ type Site struct {
 	// Wrapped lists the nodes whose runtime is ours to configure: all of them, or none.
 	Wrapped  []string
 	Borrowed bool // This process must leave it as it was.
+	Kept     bool // Treacle made it, and will leave it running.
 	Created  bool // This run made it, though maybe in another process.
 	Kind     bool // Its disks are directories of its nodes, so forcing can leak none.
 	Invite   Invitation

@@ -108,7 +108,7 @@ func (s *Setup) digest(ctx context.Context, sources []manifest.Source) (string, 
 }
 
 func (s *Setup) apply(ctx context.Context, d deployment) (err error) {
-	if err = s.tenant.Home.DeployFrom(ctx, d.sources); err == nil && s.Reuse {
+	if err = s.tenant.Home.Deploy(ctx, d.sources); err == nil && s.Reuse {
 		s.stamps, err = s.tenant.Home.Stamps(ctx)
 	}
 	return err

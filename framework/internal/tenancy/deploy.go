@@ -27,14 +27,34 @@ import (
 	"github.com/treacle-test/treacle/report"
 )
 
-// Deploy deploys each batch once the one before it is ready.
-func (t *Tenancy) Deploy(ctx context.Context, batches []manifest.Batch) (err error) {
+// Read reads all the sources, and learns their secrets.
+func (t *Tenancy) Read(ctx context.Context, sources []manifest.Source) ([]manifest.Batch, error) {
+	for _, source := range sources {
+		t.record.Secrets.AddVariables(source.Vars())
+	}
+	batches, err := manifest.Batches(t.record.Showing(ctx), sources, t.ID)
 	for _, batch := range batches {
 		if batch.Release != nil {
 			t.record.Secrets.Learn(batch.Release.Values)
-			for _, m := range batch.Objects { // A Secret may show that a value is one, and never be applied.
-				t.record.Secrets.Learn(m.Object)
-			}
+		}
+		for _, m := range batch.Objects { // A chart's Secret may show that a value is one, and never be applied.
+			t.record.Secrets.Learn(m.Object)
+		}
+	}
+	return batches, verdict.With(report.Refused, err)
+}
+
+// Deploy reads everything before anything is applied, and then deploys each batch once the one before it is ready.
+func (t *Tenancy) Deploy(ctx context.Context, sources []manifest.Source) error {
+	if err := t.record.Open(); err != nil {
+		return err
+	}
+	batches, err := t.Read(ctx, sources)
+	if err != nil {
+		return err
+	}
+	for _, batch := range batches {
+		if batch.Release != nil {
 			err = t.Install(ctx, batch.Release)
 		} else {
 			err = t.applyAll(ctx, batch.Objects)

@@ -134,7 +134,7 @@ func (t *Tenancy) Keep(ctx context.Context, suite string, digests []string, stam
 	if _, err := api.ConfigMaps(t.ID).Create(ctx, note, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, keptKey, suiteLabel(suite))
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q},"annotations":{%q:""}}}`, keptKey, suiteLabel(suite), heartbeatKey)
 	_, err = api.Namespaces().Patch(ctx, t.ID, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
@@ -184,7 +184,7 @@ func (t *Tenancy) Resume(ctx context.Context) (kept Kept, change string, err err
 	if err != nil {
 		return kept, "", fmt.Errorf("reading the account of the set-up that was kept in namespace %s: %w", t.ID, err)
 	}
-	for _, n := range kept.Namespaces[1:] {
+	for _, n := range slices.DeleteFunc(kept.Namespaces, func(n keptNamespace) bool { return n.Name == t.ID }) {
 		live, err := api.Namespaces().Get(ctx, n.Name, metav1.GetOptions{})
 		switch {
 		case kube.IgnoreGone(err) != nil:

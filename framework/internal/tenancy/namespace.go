@@ -82,6 +82,17 @@ func (t *Tenancy) Open(ctx context.Context) error {
 	if err := t.createNamespace(ctx, t.ID); err != nil {
 		return fmt.Errorf("creating the fixture's namespace: %w", err)
 	}
+	t.beat()
+	if t.config.TakesTurns {
+		if err := t.awaitTurn(ctx, t.ticket); err != nil {
+			return err
+		}
+	}
+	return t.enter(ctx, t.ID)
+}
+
+// beat keeps the heartbeat for as long as the tenant is at work.
+func (t *Tenancy) beat() {
 	t.work.Go(func() {
 		beat := time.NewTicker(heartbeatEvery)
 		defer beat.Stop()
@@ -94,12 +105,6 @@ func (t *Tenancy) Open(ctx context.Context) error {
 			}
 		}
 	})
-	if t.config.TakesTurns {
-		if err := t.awaitTurn(ctx, t.ticket); err != nil {
-			return err
-		}
-	}
-	return t.enter(ctx, t.ID)
 }
 
 func (t *Tenancy) createNamespace(ctx context.Context, name string) error {

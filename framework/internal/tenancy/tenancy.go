@@ -2,6 +2,7 @@
 package tenancy
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -23,6 +24,8 @@ import (
 
 // Config says how a tenant takes namespaces.
 type Config struct {
+	// ID is that of a kept tenancy which is to be resumed. It is empty for a new one.
+	ID string
 	// Ready is the budget for a deployment.
 	Ready time.Duration
 	// Exclusive keeps other exclusive tenants out of the namespaces that this one takes. A fixture is exclusive, and a suite is not.
@@ -67,7 +70,7 @@ type Tenancy struct {
 
 // New returns a tenancy that has no namespace until it is opened.
 func New(client *kube.Client, r *record.Record, trail *trail.Trail, work *parallel.Background, config Config) *Tenancy {
-	id := "treacle-" + strings.ToLower(rand.Text()[:8])
+	id := cmp.Or(config.ID, "treacle-"+strings.ToLower(rand.Text()[:8]))
 	return &Tenancy{
 		ID: id, Kube: client, config: config, record: r, trail: trail, work: work, family: deletion.NewFamily(client, id),
 		foreign: map[types.UID]bool{}, blamed: map[types.UID]bool{}, Lineage: lineage.New(client), releaseOf: map[types.UID]string{},
@@ -99,6 +102,16 @@ func (t *Tenancy) Blame(survivors []deletion.Survivor) {
 	for _, s := range survivors {
 		t.blamed[s.GetUID()] = true
 	}
+}
+
+// Forget is called when all that the tenant has deployed has been deleted, and it is to deploy afresh.
+func (t *Tenancy) Forget() {
+	t.pulls.mu.Lock()
+	t.pulls.covers = nil
+	t.pulls.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.deployed = nil
 }
 
 // Scope is what the fixture owns now.

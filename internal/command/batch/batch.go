@@ -74,6 +74,11 @@ func (b Batch) Run(ctx context.Context, out io.Writer) (report.Verdict, error) {
 
 func (b Batch) run(ctx context.Context, tests []test, progress *terminal.Progress) (report.Run, error) {
 	return b.on(ctx, suite, progress, func(cluster *framework.Cluster) error {
+		if b.ReuseSetup {
+			for _, t := range tests {
+				_ = t.SetUp(ctx, cluster) // The test gets the same error, and reports it.
+			}
+		}
 		var group errgroup.Group
 		group.SetLimit(b.Parallel)
 		for _, t := range tests {

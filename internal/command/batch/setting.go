@@ -17,6 +17,8 @@ type Setting struct {
 	Provider framework.Provider
 	Out      string
 	Seed     int64
+	// ReuseSetup keeps the scenarios' set-up for the next run.
+	ReuseSetup bool
 	// Flags name the cluster in the command that reruns a test.
 	Flags []string
 }
@@ -28,7 +30,11 @@ func (s Setting) command(verb string, arguments []string) []string {
 // on starts the cluster, calls do, and closes it.
 func (s Setting) on(ctx context.Context, suite string, progress *terminal.Progress, do func(*framework.Cluster) error) (report.Run, error) {
 	task := progress.Start("starting the cluster")
-	cluster, err := framework.Start(ctx, suite, s.Provider, framework.Out(s.Out), framework.Seed(s.Seed), framework.Progress(progress))
+	options := []framework.Option{framework.Out(s.Out), framework.Seed(s.Seed), framework.Progress(progress)}
+	if s.ReuseSetup {
+		options = append(options, framework.ReuseSetup())
+	}
+	cluster, err := framework.Start(ctx, suite, s.Provider, options...)
 	task.Done()
 	if err != nil {
 		return report.Run{}, err

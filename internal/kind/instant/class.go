@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/treacle-test/treacle/internal/kube"
-	"github.com/treacle-test/treacle/internal/wait"
+	"github.com/treacle-test/treacle/internal/wait/clock"
 )
 
 // Class is the name of the provisioner's storage class.
@@ -97,7 +97,7 @@ func (p *Provisioner) guard(ctx context.Context, _ *queue) (func(), error) {
 			cmd := p.Command(life, p.ControlPlane, "sh", "-c", handBack)
 			cmd.Stdin = input
 			_ = cmd.Run()
-			again = wait.Sleep(serving, time.Second) == nil
+			again = clock.Sleep(serving, time.Second) == nil
 		}
 	})
 	return func() {
