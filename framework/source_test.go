@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/treacle-test/treacle/cleanup"
+	"github.com/treacle-test/treacle/internal/manifest"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -25,7 +26,7 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		"JSON":            asJSON,
 		"a List":          `{"apiVersion": "v1", "kind": "List", "items": [` + asJSON + `]}`,
 	} {
-		got, err := readSources(t.Context(), []Source{YAML(name, text)}, "ns")
+		got, err := manifest.Batches(t.Context(), manifestSources([]Source{YAML(name, text)}), "ns")
 		if err != nil || len(got[0].Objects) != 1 {
 			t.Errorf("%s: %v, %v", name, got, err)
 		} else if diff := cmp.Diff(want, got[0].Objects[0].Object); diff != "" {
@@ -35,10 +36,10 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestEveryBadManifestIsNamedAtOnce(t *testing.T) {
-	_, err := readSources(t.Context(), []Source{
+	_, err := manifest.Batches(t.Context(), manifestSources([]Source{
 		Files("absent.yaml"),
 		YAML("two.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: a}, spce: {}}\n---\n{apiVersion: v1, kind: Pod, metadata: {name: b}, spec: {hostname: 7}}"),
-	}, "ns")
+	}), "ns")
 	for _, want := range []string{"absent.yaml", `two.yaml:1: Pod a:`, `unknown field "spce"`, "two.yaml:3: Pod b:"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error lacks %q: %v", want, err)

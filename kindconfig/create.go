@@ -93,7 +93,7 @@ func (c *Cluster) prepareImages(ctx context.Context, config *v1alpha4.Cluster) e
 		adaptToBuiltImage(config, etcdTag)
 	}
 	// An image that cannot say is no node image, which kind reports better.
-	if ref, err := qualify(config.Nodes[0].Image); err == nil {
+	if ref, err := imagename.Full(config.Nodes[0].Image); err == nil {
 		release, _ := c.engine.Output(ctx, "run", "--rm", "--network=none", "--entrypoint=cat", "--", ref, "/kind/version")
 		enableMutatingPolicies(config, release)
 	}

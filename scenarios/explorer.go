@@ -38,6 +38,7 @@ type explorer struct {
 func (x *Exploration) Run(ctx context.Context, cluster *framework.Cluster, options ...framework.Option) (report.Test, error) {
 	e := &explorer{Exploration: x, cluster: cluster, options: append(x.fixtureOptions(cluster), options...)}
 	start := time.Now()
+	_ = x.scenario.SetUp(ctx, cluster) // The first deployment gets the same error, and reports it.
 	test, culprit := e.explore(ctx)
 	if culprit != nil {
 		test = e.pursue(ctx, test, culprit)

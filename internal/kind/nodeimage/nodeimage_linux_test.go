@@ -1,11 +1,15 @@
 package nodeimage
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
@@ -85,5 +89,42 @@ func TestKindsFilesAreOfTheVersionThatDrivesThem(t *testing.T) {
 	}
 	if !strings.Contains(string(module), strings.Replace(kindModule, "@", " ", 1)+"\n") {
 		t.Errorf("go.mod does not require %s: update kindModule", kindModule)
+	}
+}
+
+// One differing version, however deep, has a first run compile Kubernetes' client twice.
+func TestTheProvisionerSharesTreaclesVersions(t *testing.T) {
+	versions := func(path string) map[string]string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		found := map[string]string{}
+		for _, line := range regexp.MustCompile(`(?m)^\t(\S+) (v\S+)`).FindAllStringSubmatch(string(text), -1) {
+			found[line[1]] = line[2]
+		}
+		return found
+	}
+	ours := versions("../../../go.mod")
+	theirs := versions("files/provisioner.mod")
+	if theirs["k8s.io/client-go"] == "" {
+		t.Fatal("the provisioner's requirements were not read")
+	}
+	for module, version := range theirs {
+		if want := ours[module]; want != "" && want != version {
+			t.Errorf("files/provisioner.mod has %s %s, and go.mod %s: update it and provisioner.sum with go get, in a directory of their own", module, version, want)
+		}
+	}
+}
+
+func TestALongCompileSaysHowFarItIs(t *testing.T) {
+	var told []int
+	c := &packageCounter{told: time.Now(), tell: func(n int) { told = append(told, n) }}
+	fmt.Fprint(c, "fmt\nos\n")
+	c.told = c.told.Add(-progressEvery)
+	fmt.Fprint(c, "io\n")
+	fmt.Fprint(c, "net\n")
+	if !slices.Equal(told, []int{3}) {
+		t.Errorf("it told %v", told)
 	}
 }
