@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/kind/pkg/cluster"
 
 	"github.com/treacle-test/treacle/internal/kind/engine"
+	"github.com/treacle-test/treacle/internal/kind/instant"
 	"github.com/treacle-test/treacle/internal/kind/ownership"
 	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/report"
@@ -37,7 +38,7 @@ type Cluster struct {
 	lease         *ownership.Lease // nil for a cluster that Treacle did not make
 	progress      *progress
 	loaded        loadedImages
-	stopVolumes   func() // nil unless volumes are provisioned from here
+	volumes       *instant.Provisioner // nil for a cluster that Treacle did not make
 
 	closing  sync.Once
 	closeErr error
@@ -153,8 +154,8 @@ func (c *Cluster) Close(ctx context.Context, failed bool) error {
 }
 
 func (c *Cluster) close(ctx context.Context, failed bool) error {
-	if c.stopVolumes != nil {
-		c.stopVolumes()
+	if c.volumes != nil {
+		c.volumes.Stop()
 	}
 	if c.borrowed {
 		defer os.Remove(c.kubeconfig)

@@ -35,8 +35,9 @@ func (c *Cluster) provisionVolumes(ctx context.Context) error {
 			return Node{name: node, engine: c.engine}.Command(ctx, name, args...)
 		},
 	}
-	if c.stopVolumes, err = p.Start(ctx); err != nil {
+	if err := p.Start(ctx); err != nil {
 		return fmt.Errorf("provisioning the volumes of kind cluster %s: %w", c.name, err)
 	}
+	c.volumes = p
 	return nil
 }

@@ -33,20 +33,22 @@ type Provisioner struct {
 	ControlPlane string
 	Directory    string
 	Lock         string // a file of this machine
+
+	stop func()
 }
 
-// Start serves the cluster until stop is called. ctx bounds only the start. If another process is at work, this one
+// Start serves the cluster until [Provisioner.Stop]. ctx bounds only the start. If another process is at work, this one
 // takes over when that one ends.
-func (p *Provisioner) Start(ctx context.Context) (stop func(), err error) {
+func (p *Provisioner) Start(ctx context.Context) error {
 	lock := flock.New(p.Lock)
 	first, err := lock.TryLock()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	leave := func() {}
 	if first {
 		if leave, err = p.serve(ctx); err != nil {
-			return nil, errors.Join(err, lock.Close())
+			return errors.Join(err, lock.Close())
 		}
 	}
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -62,13 +64,17 @@ func (p *Provisioner) Start(ctx context.Context) (stop func(), err error) {
 			}
 		}
 	})
-	return func() {
+	p.stop = func() {
 		cancel()
 		waiting.Wait()
 		leave()
 		lock.Close()
-	}, nil
+	}
+	return nil
 }
+
+// Stop leaves the cluster to another process or, if there is none, to kind's own provisioner.
+func (p *Provisioner) Stop() { p.stop() }
 
 // serve returns once new claims get this provisioner's class.
 func (p *Provisioner) serve(ctx context.Context) (stop func(), err error) {

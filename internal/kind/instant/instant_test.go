@@ -59,9 +59,9 @@ func (c *cluster) ok(err error) {
 }
 
 func (c *cluster) start() (stop func()) {
-	stop, err := c.Start(c.Context())
-	c.ok(err)
-	return stop
+	p := *c.Provisioner
+	c.ok(p.Start(c.Context()))
+	return p.Stop
 }
 
 func (c *cluster) await(what string, holds func() bool) {
