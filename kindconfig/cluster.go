@@ -37,7 +37,7 @@ type Cluster struct {
 	registry      *ownership.Registry
 	lease         *ownership.Lease // nil for a cluster that Treacle did not make
 	progress      *progress
-	loaded        loadedImages
+	loaded        *loadedImages
 	volumes       *instant.Provisioner // nil for a cluster that Treacle did not make
 
 	closing  sync.Once
@@ -69,7 +69,7 @@ func start(ctx context.Context, s *settings) (*Cluster, error) {
 		fmt.Errorf("the budget of %s ran out (kindconfig.StartWithin sets it): %w", s.budget, context.DeadlineExceeded))
 	defer cancel()
 
-	c := &Cluster{name: s.name, keepOnFailure: s.keepOnFailure, progress: newProgress(s.progress)}
+	c := &Cluster{name: s.name, keepOnFailure: s.keepOnFailure, progress: newProgress(s.progress), loaded: &loadedImages{ids: map[string]string{}}}
 	if c.name == "" {
 		c.name = "treacle-" + ownership.NewID()
 	}

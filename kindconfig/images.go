@@ -109,9 +109,6 @@ func (c *Cluster) loadImages(ctx context.Context, images []image) error {
 func (l *loadedImages) add(image image) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.ids == nil {
-		l.ids = map[string]string{}
-	}
 	l.ids[image.ref] = image.id
 }
 
