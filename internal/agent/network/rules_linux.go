@@ -125,6 +125,8 @@ func ports(offset uint32, numbers []uint16) (matches [][]expr.Any) {
 	return matches
 }
 
+const queueTarget = "NFQUEUE"
+
 // target is the kernel's struct xt_NFQ_info_v3. With the bypass flag, packets pass if nobody listens.
 func (q *queue) target() expr.Any {
 	const queues, bypass = 1, 1
@@ -132,5 +134,5 @@ func (q *queue) target() expr.Any {
 	for _, field := range []uint16{q.number, queues, bypass, 0} {
 		info = binary.NativeEndian.AppendUint16(info, field)
 	}
-	return &expr.Target{Name: "NFQUEUE", Rev: 3, Info: &info}
+	return &expr.Target{Name: queueTarget, Rev: 3, Info: &info}
 }

@@ -50,7 +50,21 @@ func (t table) commit(messages []netlink.Message) error {
 	return err
 }
 
+// loadQueueTarget has the kernel load xt_NFQUEUE, where that is a module. A rule of the family inet cannot, because the
+// module has a name only for IPv4 and for IPv6. Asking whether IPv4 has the target does.
+func (t table) loadQueueTarget() {
+	const get, target = 0, 1 // NFNL_MSG_COMPAT_GET, and a target as opposed to a match
+	const noRevision = 255   // The answer is then an error. Any other is marked as the first of several, and no more come.
+	question := message(unix.NFNL_SUBSYS_NFT_COMPAT<<8|get, 0, unix.NFPROTO_IPV4, func(a *netlink.AttributeEncoder) {
+		a.String(unix.NFTA_COMPAT_NAME, queueTarget)
+		a.Uint32(unix.NFTA_COMPAT_REV, noRevision)
+		a.Uint32(unix.NFTA_COMPAT_TYPE, target)
+	})
+	_, _ = t.conn.Execute(question) // If the kernel has no such module, writing a rule that needs it says so.
+}
+
 func (t table) create(priority int32, sides ...side) error {
+	t.loadQueueTarget()
 	messages := []netlink.Message{t.message(unix.NFT_MSG_NEWTABLE, netlink.Create|netlink.Excl, func(a *netlink.AttributeEncoder) {
 		a.Uint32(unix.NFTA_TABLE_FLAGS, ownerFlag)
 	})}
