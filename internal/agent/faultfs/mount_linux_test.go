@@ -157,7 +157,7 @@ func TestRuntimeAndHelperAreExempt(t *testing.T) {
 	v := wrap(t, Mounting{})
 	check(t, os.WriteFile(v.real("f"), []byte("x"), 0o644))
 	v.inject(faults.Fault{Ops: faults.All, Errno: faults.EIO})
-	for name, exempt := range map[string]bool{"runc:[2:INIT]": true, "crun": true, "treacle-node": true, "postgres": false} {
+	for name, exempt := range map[string]bool{"runc:[2:INIT]": true, "crun": true, "memfd:crun_clon": true, "treacle-node": true, "postgres": false} {
 		script := `printf %s "$1" > /proc/self/comm; : < "$2"`
 		err := exec.Command(testenv.Program(t, "sh"), "-c", script, "sh", name, v.path("f")).Run()
 		wantEqual(t, name+" is exempt", err == nil, exempt)

@@ -4,11 +4,16 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treacle-test/treacle/internal/agent/faultfs/threads"
 )
 
 // pause holds the processes of one container stopped.
@@ -75,9 +80,18 @@ func (p *pause) stopAll(container string) (pidfds []int) {
 	return pidfds
 }
 
+// isRuntime reports whether a process is runc or crun, which has yet to become the container's command.
 func isRuntime(pid int) bool {
-	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-	return bytes.HasPrefix(name, []byte("runc:["))
+	comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+	name := strings.TrimSuffix(string(comm), "\n")
+	if _, err := strconv.Atoi(name); err != nil {
+		return threads.IsRuntimeName(name)
+	}
+	// crun runs itself again from a descriptor, and before Linux 6.14 it then has that number for a name.
+	// Only such a process's arguments are read, since reading them can wait for a thread that is in a fault.
+	arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	program, _, _ := strings.Cut(string(arguments), "\x00")
+	return filepath.Base(program) == "crun"
 }
 
 func (p *pause) end() {

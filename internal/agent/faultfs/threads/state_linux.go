@@ -21,7 +21,12 @@ func (id *Identity) IsTool(tid uint32) bool {
 	}
 	comm, _ := readProc(tid, "comm", make([]byte, 32))
 	name := strings.TrimSuffix(string(comm), "\n")
-	return name == "treacle-node" || name == "crun" || strings.HasPrefix(name, "runc:[")
+	return name == "treacle-node" || IsRuntimeName(name)
+}
+
+// IsRuntimeName reports whether runc or crun has this name in a container, until it becomes the container's command.
+func IsRuntimeName(name string) bool {
+	return name == "crun" || name == "memfd:crun_clon" || strings.HasPrefix(name, "runc:[")
 }
 
 // Fate says whether a thread will go on.
