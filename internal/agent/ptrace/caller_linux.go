@@ -23,6 +23,15 @@ type Caller struct {
 	stub    uintptr
 }
 
+// wayBack is what returns a borrowed thread to where it was.
+type wayBack struct {
+	code    []byte       // the stub, by which the thread returns if the tracer dies
+	vectors func() error // puts back the vector registers that a call destroys
+	memory  func() error // puts back the memory that holds the stub's data
+}
+
+func nothing() error { return nil }
+
 // Borrow lends fn the main thread of a frozen process, and then leaves that thread as it was.
 func (f *Freezer) Borrow(pid int, fn func(*Caller) error) error {
 	t := f.threads[pid]
@@ -51,13 +60,16 @@ func (c *Caller) borrow(fn func(*Caller) error) (err error) {
 	if err := requestInto(unix.PTRACE_GETSIGMASK, t.tid, 8, unsafe.Pointer(&mask)); err != nil {
 		return err
 	}
-	end, err := vdsoEnd(t.pid)
+	_, end, err := region(t.pid, "[vdso]")
 	if err != nil {
 		return err
 	}
 	c.stub = end - stubRoom
-	code := c.saved.stub(mask)
-	padding, err := c.keep(c.stub, len(code))
+	back, err := c.wayBack(mask)
+	if err != nil {
+		return err
+	}
+	padding, err := c.keep(c.stub, len(back.code))
 	if err != nil {
 		return err
 	}
@@ -65,7 +77,7 @@ func (c *Caller) borrow(fn func(*Caller) error) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := unix.PtracePokeData(t.tid, c.stub, code); err != nil {
+	if _, err := unix.PtracePokeData(t.tid, c.stub, back.code); err != nil {
 		return fmt.Errorf("writing to the vDSO of process %d: %w", t.pid, err)
 	}
 	// In this order, and back in the reverse, the tracer may die between any two steps.
@@ -79,7 +91,7 @@ func (c *Caller) borrow(fn func(*Caller) error) (err error) {
 	if err := c.park(); err != nil {
 		return errors.Join(failure, err)
 	}
-	return errors.Join(failure, c.setMask(mask), sequence(), t.setRegisters(&c.saved), padding())
+	return errors.Join(failure, c.setMask(mask), sequence(), back.vectors(), t.setRegisters(&c.saved), back.memory(), padding())
 }
 
 // keep returns a function that puts back what the process's memory now holds.
@@ -100,7 +112,7 @@ func (c *Caller) keepSequence() (restore func() error, err error) {
 		_    [4]uint32
 	}
 	if err := requestInto(unix.PTRACE_GET_RSEQ_CONFIGURATION, c.thread.tid, unsafe.Sizeof(rseq), unsafe.Pointer(&rseq)); err != nil || rseq.area == 0 {
-		return func() error { return nil }, nil // this kernel or this thread has none
+		return nothing, nil // this kernel or this thread has none
 	}
 	return c.keep(uintptr(rseq.area)+8, 8)
 }
@@ -205,17 +217,17 @@ func local(data []byte) []unix.Iovec {
 	return []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}
 }
 
-func vdsoEnd(pid int) (uintptr, error) {
+// region finds a mapping that the kernel has named, such as [vdso].
+func region(pid int, name string) (start, end uintptr, err error) {
 	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	for line := range bytes.Lines(maps) {
-		var start, end uintptr
-		if bytes.HasSuffix(line, []byte(" [vdso]\n")) && !bytes.ContainsRune(line, '/') {
+		if bytes.HasSuffix(line, []byte(" "+name+"\n")) && !bytes.ContainsRune(line, '/') {
 			_, err := fmt.Sscanf(string(line), "%x-%x", &start, &end)
-			return end, err
+			return start, end, err
 		}
 	}
-	return 0, fmt.Errorf("process %d has no vDSO", pid)
+	return 0, 0, fmt.Errorf("process %d has no %s mapping", pid, name)
 }

@@ -182,7 +182,7 @@ func (t *thread) hideInterruption() error {
 
 func (t *thread) registers() (registers, error) {
 	var r registers
-	size, err := t.registerSet(unix.PTRACE_GETREGSET, &r)
+	size, err := t.registerSet(unix.PTRACE_GETREGSET, unix.NT_PRSTATUS, r.bytes())
 	if err == nil && size != uint64(unsafe.Sizeof(r)) {
 		err = fmt.Errorf("process %d is a 32-bit program", t.pid)
 	}
@@ -190,13 +190,18 @@ func (t *thread) registers() (registers, error) {
 }
 
 func (t *thread) setRegisters(r *registers) error {
-	_, err := t.registerSet(unix.PTRACE_SETREGSET, r)
+	_, err := t.registerSet(unix.PTRACE_SETREGSET, unix.NT_PRSTATUS, r.bytes())
 	return err
 }
 
-func (t *thread) registerSet(how int, r *registers) (uint64, error) {
-	iov := unix.Iovec{Base: (*byte)(unsafe.Pointer(r)), Len: uint64(unsafe.Sizeof(*r))}
-	err := requestInto(how, t.tid, unix.NT_PRSTATUS, unsafe.Pointer(&iov))
+func (r *registers) bytes() []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(r)), unsafe.Sizeof(*r))
+}
+
+// registerSet reads or writes one set of registers, and returns its size.
+func (t *thread) registerSet(how int, set uintptr, data []byte) (uint64, error) {
+	iov := unix.Iovec{Base: &data[0], Len: uint64(len(data))}
+	err := requestInto(how, t.tid, set, unsafe.Pointer(&iov))
 	return iov.Len, err
 }
 

@@ -34,6 +34,16 @@ func init() {
 	switch os.Args[0] {
 	case "tracee":
 		tracee(os.Args[1])
+	case "borrower": // stays in the middle of its work, to be killed there
+		pid, _ := strconv.Atoi(os.Args[1])
+		panic(borrow(pid, func(c *Caller) error {
+			if _, err := c.Call(unix.SYS_GETPID); err != nil {
+				return err
+			}
+			fmt.Println("ready")
+			_, err := fmt.Scanln()
+			return err
+		}))
 	case "tracer":
 		pid, _ := strconv.Atoi(os.Args[1])
 		fmt.Println("ready")
@@ -92,6 +102,9 @@ func tracee(work string) {
 			}
 		case "epoll":
 			_, err = unix.EpollWait(epoll, make([]unix.EpollEvent, 1), 5)
+			if runtime.GOARCH == "arm64" && errors.Is(err, unix.EINTR) {
+				err = nil // see restartInterrupted
+			}
 		default:
 			err = unix.Nanosleep(&unix.Timespec{Nsec: 5e6}, nil)
 		}
@@ -107,11 +120,8 @@ type process struct {
 	out *bufio.Reader
 }
 
-func play(t *testing.T, role, argument string) process {
+func launch(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
-	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{role, argument}, Stderr: os.Stderr}
-	in, _ := cmd.StdinPipe()
-	out, _ := cmd.StdoutPipe()
 	started := make(chan error)
 	go func() { // from a thread that then ends, so that no freezer inherits the child
 		runtime.LockOSThread()
@@ -121,6 +131,14 @@ func play(t *testing.T, role, argument string) process {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
+}
+
+func play(t *testing.T, role, argument string) process {
+	t.Helper()
+	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{role, argument}, Stderr: os.Stderr}
+	in, _ := cmd.StdinPipe()
+	out, _ := cmd.StdoutPipe()
+	launch(t, cmd)
 	p := process{cmd, in, bufio.NewReader(out)}
 	if line, err := p.out.ReadString('\n'); line != "ready\n" {
 		t.Fatalf("%s said %q: %v", role, line, err)

@@ -56,6 +56,11 @@ func (r *registers) restartInterrupted() bool {
 	return true
 }
 
+// wayBack needs only the stub: here a call keeps every vector register, and a jump needs no register.
+func (c *Caller) wayBack(mask uint64) (wayBack, error) {
+	return wayBack{code: c.saved.stub(mask), vectors: nothing, memory: nothing}, nil
+}
+
 // stub is the loop, a single call, and then the way back to these registers and this signal mask. It changes no flag.
 func (r registers) stub(mask uint64) []byte {
 	if int64(r.Orig_rax) >= 0 {

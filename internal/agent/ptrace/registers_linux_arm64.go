@@ -12,6 +12,9 @@ const Proven = false
 
 const svc = 0xd4000001
 
+// branchType is set just after an indirect jump. The next instruction must then be marked as a target, and the stub is not.
+const branchType = 3 << 10
+
 // The kernel has already rewound a call that it will restart when a tracer sees these.
 type registers unix.PtraceRegs
 
@@ -36,36 +39,23 @@ func (r *registers) aimLoop(stub, table uintptr) {
 // aim makes the thread's next instruction the stub's single call.
 func (r *registers) aim(stub, number uintptr, args [6]uintptr) {
 	r.Pc, r.Regs[8] = uint64(stub)+4*uint64(len(loop)), uint64(number)
+	r.Pstate &^= branchType
 	for i, arg := range args {
 		r.Regs[i] = uint64(arg)
 	}
 }
 
-// restartInterrupted leaves EINTR as it is: the result has replaced the call's first argument, and
-// ptrace does not show the kernel's copy.
+// restartInterrupted leaves EINTR as it is. The result has replaced the call's first argument, and the kernel's
+// copy of that cannot be told from one that a return from a signal handler has left.
 func (r *registers) restartInterrupted() bool { return false }
 
-// stub is the loop, a single call, and then the way back to these registers and this signal mask. The last jump
-// needs a register, and takes x17, which the calling convention keeps for such jumps.
-func (r registers) stub(mask uint64) []byte {
-	const data = 24 // instructions before the constants
-	text, constants := append(slices.Clone(loop), svc), []uint64{mask}
-	load := func(register uint32, value uint64) { // ldr register, constant
-		text = append(text, 0x58000000|uint32(data+2*len(constants)-len(text))<<5|register)
-		constants = append(constants, value)
-	}
-	text = append(text, 0x10000000|uint32(data-len(text))<<5|1) // adr x1, the mask
-	load(0, unix.SIG_SETMASK)
-	load(2, 0)
-	load(3, 8)
-	load(8, unix.SYS_RT_SIGPROCMASK)
-	text = append(text, svc)
-	for _, register := range []uint32{0, 1, 2, 3, 4, 5, 8, 9} {
-		load(register, r.Regs[register])
-	}
-	load(17, r.Pc)
-	text = append(text, 0xd61f0220) // br x17
+// stub is the loop, a single call, and then a return through the signal frame at the given address.
+func stub(frame uintptr) []byte {
+	text := append(slices.Clone(loop), svc,
+		0x58000080,                          // ldr x0, the frame's address
+		0x9100001f,                          // mov sp, x0
+		0xd2800008|unix.SYS_RT_SIGRETURN<<5, // mov x8, the call's number
+		svc)
 	code, _ := binary.Append(nil, binary.LittleEndian, text)
-	code, _ = binary.Append(code, binary.LittleEndian, constants)
-	return code
+	return binary.LittleEndian.AppendUint64(code, uint64(frame))
 }
