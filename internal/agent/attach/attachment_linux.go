@@ -152,8 +152,10 @@ func (a *Attachment) mount(o Options) (*os.File, error) {
 	a.server, err = faultfs.Mount(stage, os.NewFile(uintptr(fd), a.dir), faultfs.Options{
 		Rules: a.rules, Cache: faults.Direct, Shared: true, Attached: true, Source: "treacle:" + o.Owner, SubPath: o.SubPath,
 	})
-	if err != nil {
-		return nil, refuse("", "%v (attaching needs the direct cache mode)", err)
+	if errors.Is(err, faultfs.ErrNoPassthrough) {
+		return nil, refuse("", "attaching needs %v", faultfs.ErrNoPassthrough)
+	} else if err != nil {
+		return nil, refuse("", "%v", err)
 	}
 	a.server.Suspend(true)                                      // no fault may catch the swap
 	defer func() { _ = unix.Unmount(stage, unix.MNT_DETACH) }() // or the namespace's end does it

@@ -48,6 +48,9 @@ type Server struct {
 	done       chan struct{}
 }
 
+// ErrNoPassthrough is what [Mount] lacks when it refuses the direct cache mode.
+var ErrNoPassthrough = errors.New("FUSE passthrough: Linux 6.9 or later, and root on the host")
+
 // Mount mounts the directory root at dir, in the calling thread's mount namespace, with the type
 // fuse.treacle and root's ro, noexec, nosuid and nodev. It takes over root, which may be an O_PATH
 // descriptor, and closes it on failure or when serving ends. It never accesses the new mount.
@@ -71,7 +74,7 @@ func Mount(dir string, root *os.File, o Options) (*Server, error) {
 	defer unix.Close(tree)
 	// A kernel that would allow passthrough gets as far as rejecting the descriptor.
 	if _, errno := fs.kernel.RegisterBackingFd(&fuse.BackingMap{Fd: -1}); fs.direct() && errno != unix.EBADF {
-		return nil, errors.New("the direct cache mode needs FUSE passthrough: Linux 6.9 or later, and root on the host; use the page mode")
+		return nil, fmt.Errorf("the direct cache mode needs %w; use the page mode", ErrNoPassthrough)
 	}
 	if fs.uncached && fs.kernel.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP == 0 {
 		return nil, errors.New("power loss in the direct cache mode needs Linux 6.6 or later; use the page mode")
