@@ -2,6 +2,7 @@
 .DEFAULT_GOAL := help
 .PHONY: help demo demo-docker reproduce hunt hunt-ext4 test lint cross unit cluster installs soak bench nightly dist setup tools bin/treacle
 .PHONY: cloudnativepg
+.PHONY: guests guest-docker guest-linux-6.1 guest-arm64
 .PHONY: no-cluster own-clusters shared-cluster shared-examples shared-tests
 
 # Targets run one after another, except those that are given to $(BOTH). A shell's & would not do: it makes a
@@ -112,6 +113,11 @@ bench: setup tools ## the figures in docs/performance.md; fails on a miss
 
 nightly: bin/treacle ## run the catalogue in shards, explore etcd, and compare it with earlier nights
 	EXPLORE=builtin:etcd-linearizable ci/with-engine ci/nightly
+
+guests: guest-linux-6.1 guest-arm64 guest-docker ## emulated machines: an older kernel, arm64, and Docker on cgroup v2 without root
+
+guest-docker guest-linux-6.1 guest-arm64:
+	ci/guests/run $(@:guest-%=%)
 
 dist: ## release archives, in ./dist
 	ci/dist

@@ -20,6 +20,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/agent/faultfs"
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
 // The tests are the workload. They run in a mount namespace of their own, and each volume's server is a child.
@@ -154,7 +155,7 @@ type volume struct {
 	connection uint32
 }
 
-var cacheModes = []faults.Cache{faults.Direct, faults.Page}
+var cacheModes = testenv.CacheModes()
 
 func inBothModes(t *testing.T, test func(t *testing.T, v *volume)) {
 	for _, cache := range cacheModes {

@@ -122,7 +122,7 @@ func (l *ledger) writeAndKill(writes int) {
 func variedCut(round int) localrun.Trial {
 	models := []faults.PowerModel{{}, {Data: faults.DataTorn, Names: faults.NamesPrefix}, {Names: faults.NamesKept}, {Data: faults.DataTorn, Sector: 512}, {Names: faults.NamesPrefix}}
 	after := 20 + rand.New(rand.NewPCG(uint64(round), 0)).Int64N(300)
-	return localrun.Trial{Model: models[round%len(models)], Seed: int64(round), Cache: cacheModes[round%2], At: &faults.Fault{After: after}}
+	return localrun.Trial{Model: models[round%len(models)], Seed: int64(round), Cache: cacheModes[(round+1)%len(cacheModes)], At: &faults.Fault{After: after}}
 }
 
 func TestSafeSettingsLoseNothing(t *testing.T) {

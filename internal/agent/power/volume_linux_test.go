@@ -19,6 +19,7 @@ import (
 	"github.com/treacle-test/treacle/internal/agent/faultfs"
 	"github.com/treacle-test/treacle/internal/agent/power"
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
 // The tests are the workload. They run in a mount namespace of their own, and each server is a child.
@@ -27,7 +28,7 @@ const roleVariable = "POWER_TEST_ROLE"
 // patience bounds waits that should end at once, on a machine that may be very busy.
 const patience = time.Minute
 
-var cacheModes = []faults.Cache{faults.Page, faults.Direct}
+var cacheModes = testenv.CacheModes()
 
 func TestMain(m *testing.M) {
 	switch os.Getenv(roleVariable) {
