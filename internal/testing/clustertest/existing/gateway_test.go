@@ -2,6 +2,7 @@ package existing_test
 
 import (
 	"encoding/pem"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -23,7 +24,7 @@ func (u user) withoutSPDY(t *testing.T) user {
 	t.Helper()
 	proxy := httputil.NewSingleHostReverseProxy(ct.Must(url.Parse(admin.Config.Host))(t))
 	proxy.Transport = &http.Transport{TLSClientConfig: ct.Must(rest.TLSConfigFor(rest.AnonymousClientConfig(admin.Config)))(t)}
-	proxy.ErrorLog = log.New(t.Output(), "gateway: ", 0)
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // An upgraded connection can outlive the test.
 	gateway := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.Header.Get("Upgrade"), "SPDY") {
 			http.Error(w, "upgrade_failed", http.StatusForbidden)
