@@ -113,7 +113,7 @@ func (h *host) Define(ctx context.Context, m manifest.Object) error {
 			return h.Apply(ctx, m)
 		}
 	}
-	return nil
+	return h.awaitServed(ctx, o)
 }
 
 func (h *host) AwaitHook(ctx context.Context, m manifest.Object) error {

@@ -1,18 +1,27 @@
 package charts
 
 import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/yaml"
 
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/framework/helm"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/wait"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
 )
@@ -55,6 +64,26 @@ func said(f *framework.Fixture, phrase string) bool {
 	return slices.ContainsFunc(f.Record().Timeline, func(e report.Event) bool { return strings.Contains(e.Text, phrase) })
 }
 
+// finalizeShelf plays an operator that runs in the chart's StatefulSet, and so works only while that exists.
+func finalizeShelf(t *testing.T, f *framework.Fixture) *errgroup.Group {
+	ct.OK(t, f.Patch(t.Context(), "shelf/main", "{metadata: {finalizers: [charts.treacle.test/empty]}}"))
+	var operator errgroup.Group
+	operator.Go(func() error {
+		err := wait.For(t.Context(), 2*time.Minute, "the shelf's deletion", func(ctx context.Context) (string, error) {
+			shelf, err := f.Get(ctx, "shelf/main")
+			if err == nil && shelf.GetDeletionTimestamp() == nil {
+				return "nobody has asked for it", nil
+			}
+			return "", err
+		})
+		if err == nil {
+			_, err = f.Get(t.Context(), "statefulset/db")
+		}
+		return errors.Join(err, f.Patch(t.Context(), "shelf/main", "{metadata: {finalizers: null}}"))
+	})
+	return &operator
+}
+
 // The specs share the names of their cluster-scoped objects, so they run in a row.
 func TestOneChartInSeveralSpecsInARow(t *testing.T) {
 	ct.Parallel(t)
@@ -82,7 +111,9 @@ func TestOneChartInSeveralSpecsInARow(t *testing.T) {
 		_, err := rival.DeployFrom(t.Context(), store(nil))
 		ct.Earns(t, err, report.Refused, "shelves.charts.treacle.test", "belongs to "+f.Namespace())
 		ct.OK(t, rival.Close(t.Context()))
+		operator := finalizeShelf(t, f)
 		endsWithNothingLeft(t, f)
+		ct.OK(t, operator.Wait())
 		if !said(f, "uninstalled release store") {
 			t.Error("the release was not uninstalled")
 		}
@@ -97,6 +128,22 @@ func TestOneChartInSeveralSpecsInARow(t *testing.T) {
 		}
 		if !said(f, "upgraded release store to revision 2") {
 			t.Error("the release was not upgraded")
+		}
+	})
+	t.Run("with a definition that the cluster has", func(t *testing.T) {
+		dir := t.TempDir()
+		ct.OK(t, os.CopyFS(dir, os.DirFS("testdata/store")))
+		ct.OK(t, os.Remove(filepath.Join(dir, "templates", "hooks.yaml")))
+		definition := &unstructured.Unstructured{}
+		ct.OK(t, yaml.Unmarshal(ct.Must(os.ReadFile("testdata/store/crds/shelves.yaml"))(t), definition))
+		definitions := ct.Must(dynamic.NewForConfig(ct.Cluster.Config()))(t).Resource(definition.GroupVersionKind().GroupVersion().WithResource("customresourcedefinitions"))
+		ct.Must(definitions.Create(t.Context(), definition, metav1.CreateOptions{}))(t)
+		defer func() { ct.OK(t, definitions.Delete(t.Context(), definition.GetName(), metav1.DeleteOptions{})) }()
+		f := ct.Open(t)
+		ct.Must(f.DeployFrom(t.Context(), helm.Chart(dir, helm.Values(map[string]any{"replicas": 0})).NoWait()))(t)
+		ct.Ends(t, f, report.Passed)
+		if left := present(t); !slices.Equal(left, []string{"customresourcedefinitions/" + definition.GetName()}) {
+			t.Errorf("teardown left %s, and should leave only the definition", left)
 		}
 	})
 }
