@@ -2,7 +2,6 @@ package kindconfig
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -22,20 +21,33 @@ func (c *Cluster) borrow(ctx context.Context, nodes []engine.Node) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, answerBudget, fmt.Errorf("no answer within %s", answerBudget))
 	defer cancel()
-	kubeconfig, err := c.fetchKubeconfig(ctx)
-	if err != nil {
-		return fmt.Errorf("reading its kubeconfig (`treacle prune` removes a cluster that a dead run left half made): %w", err)
-	}
 	file, err := os.CreateTemp("", "treacle-kubeconfig-")
 	if err != nil {
 		return err
 	}
 	c.kubeconfig = file.Name()
-	_, err = file.WriteString(kubeconfig)
-	if err := errors.Join(err, file.Close()); err != nil {
+	if err := file.Close(); err != nil || c.answersAsBefore(ctx) {
+		return err
+	}
+	kubeconfig, err := c.fetchKubeconfig(ctx)
+	if err != nil {
+		return fmt.Errorf("reading its kubeconfig (`treacle prune` removes a cluster that a dead run left half made): %w", err)
+	}
+	if err := os.WriteFile(c.kubeconfig, []byte(kubeconfig), 0o600); err != nil {
 		return err
 	}
 	return c.await(ctx, defaultServiceAccount)
+}
+
+// answersAsBefore tries the kubeconfig that Treacle saved when it made the cluster, which spares five calls of the engine.
+func (c *Cluster) answersAsBefore(ctx context.Context) bool {
+	if c.lease == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	saved, err := os.ReadFile(c.lease.Kubeconfig())
+	return err == nil && len(saved) > 0 && os.WriteFile(c.kubeconfig, saved, 0o600) == nil && c.await(ctx, defaultServiceAccount) == nil
 }
 
 func (c *Cluster) fetchKubeconfig(ctx context.Context) (string, error) {

@@ -94,29 +94,36 @@ func (r *run) start(ctx context.Context, steps []step.Step) (err error) {
 	return nil
 }
 
-// setups holds, for each cluster and path, the func() error that deploys it once.
+// setups holds, for each cluster and name, the func() error that does one piece of set-up.
 var setups sync.Map
+
+// once does a piece of set-up unless the cluster has had it, and returns its error each time.
+func once(cluster *framework.Cluster, name string, do func() error) error {
+	type key struct {
+		cluster *framework.Cluster
+		name    string
+	}
+	done, _ := setups.LoadOrStore(key{cluster, name}, sync.OnceValue(do))
+	return done.(func() error)()
+}
 
 // SetUp loads the scenario's images and deploys its setup, unless that has been done on this cluster. [Scenario.Run] calls it.
 // With [framework.ReuseSetup], call it for every scenario before the first test, which deletes what has not been asked for.
 func (s *Scenario) SetUp(ctx context.Context, cluster *framework.Cluster) error {
-	if err := cluster.LoadImages(ctx, s.plan.ImagesToLoad()...); err != nil {
+	images := s.plan.ImagesToLoad()
+	if err := once(cluster, fmt.Sprint("images ", images), func() error { return cluster.LoadImages(ctx, images...) }); err != nil {
 		return err
 	}
-	type key struct {
-		cluster *framework.Cluster
-		path    string
-	}
 	for _, source := range s.plan.Setup {
-		path := keyOf(source)
 		if err := s.manifests.claimRelease(cluster, source); err != nil {
 			return blame(source.At, err)
 		}
-		once, _ := setups.LoadOrStore(key{cluster, path}, sync.OnceValue(func() error {
+		path := keyOf(source)
+		err := once(cluster, "deploy "+path, func() error {
 			_, err := cluster.DeployFrom(ctx, s.manifests.byPath[path]...)
 			return err
-		}))
-		if err := once.(func() error)(); err != nil {
+		})
+		if err != nil {
 			return fmt.Errorf("%v: setting up %s: %w", source.At, source, err)
 		}
 	}
