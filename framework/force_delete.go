@@ -31,7 +31,7 @@ func (f *Fixture) ForceDelete(ctx context.Context, target Target) error {
 		if err := f.deletePod(ctx, pod, 0); err != nil {
 			return err
 		}
-		// No object is left for teardown to wait on, and the processes would outlive the claim and the helpers.
+		// No object is left for teardown to wait on, and some kubelets still give the processes the pod's whole grace period.
 		return f.teardown.Later(teardown.Finisher{WithTest: true, Finish: func(ctx context.Context) {
 			if err := wait.Bounded(ctx, f.settings.budgets.Force, func(ctx context.Context) error { return f.killProcesses(ctx, pod) }); err != nil {
 				f.record.Problem(fmt.Errorf("ending the processes of the deleted pod %s: %w", pod.Name, err))

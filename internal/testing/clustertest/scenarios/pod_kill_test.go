@@ -11,7 +11,7 @@ import (
 )
 
 // The first pod ignores SIGTERM and has ten minutes of grace, so only a forced deletion replaces it in time.
-func TestPodKillDeletesByForceAndLeavesNoProcess(t *testing.T) {
+func TestPodKillDeletesByForceAndSendsSIGTERM(t *testing.T) {
 	ct.Parallel(t)
 	ctx := t.Context()
 	f := ct.Open(t)
