@@ -25,7 +25,7 @@ const releaseKey = "meta.helm.sh/release-name"
 // A client is what one of Helm's actions changes the cluster through. It passes each change to the host.
 type client struct {
 	*connection
-	ctx          context.Context //nolint:containedctx // Helm's calls carry none.
+	ctx          context.Context // Helm's calls carry none.
 	host         manifest.Host
 	namespace    string
 	uninstalling bool
