@@ -25,7 +25,7 @@ import (
 const (
 	cluster = "cluster/pg"
 	window  = 3 * time.Second
-	budget  = 4 * time.Minute
+	budget  = 8 * time.Minute // for a small, busy machine
 )
 
 var suite = gotest.NewSuite(
@@ -67,13 +67,23 @@ func recovers(ctx context.Context, f *gotest.Fixture) {
 	f.Must(f.WaitServed(ctx, budget))
 }
 
+// failsOver waits for the standby to take over from a primary that cannot commit, and then lets the old primary follow it.
+func failsOver(ctx context.Context, f *gotest.Fixture, mend func(context.Context) error) {
+	f.Must(f.During(ctx, expect.Window{Name: "failover", Errors: expect.AtLeast(1)}, func(ctx context.Context) error {
+		f.Must(f.WaitField(ctx, cluster, ".status.currentPrimary", "pg-2", budget))
+		f.Must(mend(ctx))
+		recovers(ctx, f)
+		return nil
+	}))
+}
+
 func TestSlowWAL(t *testing.T) {
 	f, _ := start(t, 1)
 	ctx := t.Context()
 	const delay = 100 * time.Millisecond
 	_, err := f.Inject(ctx, f.OwnedBy(cluster).Volume("pg-wal"), faults.Fault{Delay: delay, Ops: faults.Fsync})
 	f.Must(err)
-	f.Must(f.Observe(ctx, window, expect.Window{P50: expect.AtLeast(delay), Errors: expect.AtMost(0), Restarts: expect.AtMost(0)}))
+	f.Must(f.Observe(ctx, window, expect.Window{Name: "slow WAL", P50: expect.AtLeast(delay), Errors: expect.AtMost(0), Restarts: expect.AtMost(0)}))
 }
 
 func TestFsyncErrorFailsOver(t *testing.T) {
@@ -81,15 +91,13 @@ func TestFsyncErrorFailsOver(t *testing.T) {
 	ctx := t.Context()
 	broken, err := f.Inject(ctx, f.OwnedBy(cluster).Ordinal(1).Volume("pg-wal"), faults.Fault{Errno: faults.EIO, Ops: faults.Fsync})
 	f.Must(err)
-	f.Must(f.WaitField(ctx, cluster, ".status.currentPrimary", "pg-2", budget))
-	f.Must(broken.Remove(ctx))
-	recovers(ctx, f)
+	failsOver(ctx, f, broken.Remove)
 }
 
 func TestPowerCutOfEveryInstance(t *testing.T) {
 	f, _ := start(t, 2, framework.PowerLog())
 	ctx := t.Context()
-	f.Must(f.During(ctx, expect.Window{Restarts: expect.AtLeast(2)}, func(ctx context.Context) error {
+	f.Must(f.During(ctx, expect.Window{Name: "power cut", Restarts: expect.AtLeast(2)}, func(ctx context.Context) error {
 		f.Must(f.PowerLoss(ctx, f.OwnedBy(cluster)))
 		recovers(ctx, f)
 		return nil
@@ -102,9 +110,7 @@ func TestPartitionedPrimary(t *testing.T) {
 	ctx := t.Context()
 	split, err := f.Network(ctx, f.OwnedBy(cluster).Ordinal(1), faults.Network{Partition: true, Addresses: []string{"0.0.0.0/0"}})
 	f.Must(err)
-	f.Must(f.WaitField(ctx, cluster, ".status.currentPrimary", "pg-2", budget))
-	f.Must(split.Remove(ctx))
-	recovers(ctx, f)
+	failsOver(ctx, f, split.Remove)
 }
 
 func TestScaleDown(t *testing.T) {

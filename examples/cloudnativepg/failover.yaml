@@ -13,7 +13,7 @@ steps:
       target: {ownedBy: cluster/pg, ordinal: 1, volume: pg-wal}
       ops: [fsync]
       errno: EIO
-  - wait: {object: cluster/pg, field: .status.currentPrimary, equals: pg-2}
+  - wait: {object: cluster/pg, field: .status.currentPrimary, equals: pg-2, within: 3m}
   - remove: eio
   - wait: {ready: {ownedBy: cluster/pg}, within: 3m}
   - wait: {recovered: true}

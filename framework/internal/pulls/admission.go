@@ -29,10 +29,8 @@ func (l Loaded) Policy(name string, namespaces []string) *admissionv1.MutatingAd
 	}
 	pulls := fmt.Sprintf(`c.imagePullPolicy == "Always" && c.image in [%s]`, strings.Join(quoted, ", "))
 	// A JSON patch goes by position. Merging by name could reorder the init containers, and refuses a repeated variable.
-	patches := []string{
-		`has(object.metadata.annotations) ? [] : [JSONPatch{op: "add", path: "/metadata/annotations", value: {}}]`,
-		fmt.Sprintf(`[JSONPatch{op: "add", path: "/metadata/annotations/%s", value: "true"}]`, strings.ReplaceAll(MendedKey, "/", "~1")),
-	}
+	patches := []string{fmt.Sprintf(`has(object.metadata.annotations) ? [JSONPatch{op: "add", path: "/metadata/annotations/%s", value: "true"}] : `+
+		`[JSONPatch{op: "add", path: "/metadata/annotations", value: {%q: "true"}}]`, strings.ReplaceAll(MendedKey, "/", "~1"), MendedKey)}
 	var conditions []string
 	for _, list := range []string{"containers", "initContainers"} {
 		conditions = append(conditions, fmt.Sprintf(`has(object.spec.%[1]s) && object.spec.%[1]s.exists(c, %s)`, list, pulls))
