@@ -145,7 +145,13 @@ func TestOnlyRootUsesTheRootReserve(t *testing.T) {
 	public := freeSpace(t, disk)
 	data := make([]byte, fillStep)
 	ways := map[string]func(fd int, offset int64) error{
-		"write":     func(fd int, offset int64) error { return errOf(unix.Pwrite(fd, data, offset)) },
+		"write": func(fd int, offset int64) error {
+			n, err := unix.Pwrite(fd, data, offset)
+			if err == nil && n < len(data) { // some kernels write the part that fits
+				return unix.ENOSPC
+			}
+			return err
+		},
 		"fallocate": func(fd int, offset int64) error { return unix.Fallocate(fd, 0, offset, fillStep) },
 	}
 	mapping := func(fd int, offset int64) error {
