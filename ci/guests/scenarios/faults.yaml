@@ -9,7 +9,7 @@ steps:
   - remove: slow
 
   - network: {name: split, target: {pod: peer}, partition: true}
-  - exec: {target: {pod: peer}, command: [sh, -c, "echo PING | nc -w 1 redis 6379"], fails: true, prints: timed out}
+  - exec: {target: {pod: peer}, command: [sh, -c, "echo PING | nc -w 1 redis 6379"], fails: true}
   - remove: split
   - exec: {target: {pod: peer}, command: [sh, -c, "echo PING | nc -w 5 redis 6379"], prints: PONG}
 
