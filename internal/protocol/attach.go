@@ -7,7 +7,6 @@ type Attachment struct {
 	ContainerID string
 	Label       string  // the container, for people
 	Places      []Place // tried in order, until one is not refused
-	Unproven    bool    // attach even on an architecture whose register code has never been run
 }
 
 // Place is a directory of a container, and where that is on its volume.
@@ -33,6 +32,3 @@ type Draining struct {
 	Label string
 	Why   string
 }
-
-// OptInVariable, when set in the user's environment, allows attaching on an unproven architecture.
-const OptInVariable = "TREACLE_ATTACH_ARM64"

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -121,7 +120,7 @@ func (in *Injection) attach(ctx context.Context, pod *corev1.Pod, pins []pin, la
 			}
 			request := protocol.Attachment{
 				ContainerID: running[c.Name], Label: fmt.Sprintf("container %s of pod %s", c.Name, pod.Name),
-				Places: attachPoints(m, pins[i]), Late: late, Unproven: os.Getenv(protocol.OptInVariable) != "",
+				Places: attachPoints(m, pins[i]), Late: late,
 			}
 			attached, err := in.request(ctx, pod, pins[i], request)
 			if err == nil {

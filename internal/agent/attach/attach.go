@@ -23,7 +23,6 @@ type Options struct {
 	Owner    string // the run's id, by which a scan knows the mount and the keeper
 	SubPath  string // where the directory lies on the volume from which the rules' paths start
 	Journals string // the directory for the journal
-	Unproven bool   // attach even where the register code has never been run
 }
 
 // Refusal says why a directory cannot be attached safely. Nothing was changed.

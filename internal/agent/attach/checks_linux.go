@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,14 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/agent/ptrace"
-	"github.com/treacle-test/treacle/internal/protocol"
 )
 
 // survey opens the real directory, and refuses a place where a mount would do harm.
 func survey(pid int, dir string, o Options) (*os.File, error) {
-	if err := checkArchitecture(ptrace.Proven, o); err != nil {
-		return nil, err
-	}
 	switch _, err := os.Readlink(proc(pid, "ns/mnt")); {
 	case os.Geteuid() != 0 || errors.Is(err, fs.ErrPermission):
 		return nil, refuse("run as root", "mounting for process %d and tracing it take CAP_SYS_ADMIN and CAP_SYS_PTRACE", pid)
@@ -41,13 +36,6 @@ func survey(pid int, dir string, o Options) (*os.File, error) {
 		return nil, err
 	}
 	return real, nil
-}
-
-func checkArchitecture(proven bool, o Options) error {
-	if proven || o.Unproven {
-		return nil
-	}
-	return refuse("set "+protocol.OptInVariable+"=1 to try it on data that you can lose", "Treacle's register code for %s has never been run", runtime.GOARCH)
 }
 
 func checkPlace(pid int, dir string, real *os.File, o Options) error {

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -57,8 +56,6 @@ func TestRefusals(t *testing.T) {
 	p := r.python("")
 	r.attach(p.pid)
 	fmt.Fprintf(&messages, "twice: %s\nno process: %s\nitself: %s\n", r.refusal(p.pid, r.dir), r.refusal(1<<30, r.dir), r.refusal(os.Getpid(), r.dir))
-	fmt.Fprintf(&messages, "unproven: %s\n", strings.Replace(checkArchitecture(false, Options{}).Error(), "for "+runtime.GOARCH, "for arm64", 1))
-	must(t, checkArchitecture(false, Options{Unproven: true}))
 	testenv.Golden(t, "refusals.txt", messages.String())
 }
 

@@ -67,7 +67,7 @@ func TestMain(m *testing.M) {
 		_ = syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: limit, Max: limit}) // lowering it cannot fail
 	}
 	pid, _ := strconv.Atoi(os.Args[1])
-	a, err := Start(context.Background(), pid, os.Args[2], rules.NewSet(), Options{Journals: os.Args[3], Unproven: true})
+	a, err := Start(context.Background(), pid, os.Args[2], rules.NewSet(), Options{Journals: os.Args[3]})
 	if err == nil {
 		fmt.Println("attached")
 		_, _ = fmt.Scanln()
@@ -169,7 +169,7 @@ func (p *python) expect(code, want string) {
 	}
 }
 
-func (r rig) options() Options { return Options{Journals: r.journals, Owner: "test", Unproven: true} }
+func (r rig) options() Options { return Options{Journals: r.journals, Owner: "test"} }
 
 // attach attaches with a small delay on writes and syncs.
 func (r rig) attach(pid int) (*Attachment, func() int64) {

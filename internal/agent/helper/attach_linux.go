@@ -58,7 +58,7 @@ func (s *Server) attach(q protocol.Attachment, set *rules.Set, attached *protoco
 	pids := containerPIDs(q.ContainerID)
 	for i := 0; len(pids) > 0 && i < len(q.Places); i++ {
 		place := q.Places[i]
-		a, err := attach.Start(context.Background(), pids[0], place.Dir, set, attach.Options{Owner: s.owner, SubPath: place.SubPath, Unproven: q.Unproven})
+		a, err := attach.Start(context.Background(), pids[0], place.Dir, set, attach.Options{Owner: s.owner, SubPath: place.SubPath})
 		if a != nil {
 			s.follow(&attachment{Attachment: a, volume: q.Rule.Volume, container: q.ContainerID, mount: place.Dir, label: q.Label})
 		}

@@ -7,9 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Proven reports whether this architecture's register code has been run by the tests.
-const Proven = true
-
 // What an interrupted call returns inside the kernel, negated.
 const (
 	restartSys    = 512

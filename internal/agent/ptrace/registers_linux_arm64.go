@@ -7,9 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Proven reports whether this architecture's register code has been run by the tests.
-const Proven = false
-
 const svc = 0xd4000001
 
 // branchType is set just after an indirect jump. The next instruction must then be marked as a target, and the stub is not.

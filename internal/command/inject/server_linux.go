@@ -13,7 +13,6 @@ import (
 	"github.com/treacle-test/treacle/internal/agent/attach"
 	"github.com/treacle-test/treacle/internal/agent/faultfs"
 	"github.com/treacle-test/treacle/internal/agent/rules"
-	"github.com/treacle-test/treacle/internal/protocol"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -125,7 +124,7 @@ func (s *session) answer(q request) (r reply) {
 
 func (s *session) attach(o *Outcome) {
 	var err error
-	options := attach.Options{Owner: s.id, Unproven: os.Getenv(protocol.OptInVariable) != ""}
+	options := attach.Options{Owner: s.id}
 	s.attachment, err = attach.Start(context.Background(), s.local.PID, s.local.Dir, s.rules, options)
 	if _, refused := errors.AsType[*attach.Refusal](err); refused {
 		o.Add(report.Refused, err)
