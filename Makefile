@@ -38,8 +38,11 @@ demo: export GOFLAGS := $(shell go env GOFLAGS) '-gcflags=all=-N -l -dwarf=false
 demo: export CGO_ENABLED := 0
 demo: export GOGC := off
 demo: export GOMEMLIMIT := 1GiB
+# The node helper is built here, in the same way, or the standard library would be compiled a second time for it.
+demo: export TREACLE_HELPER := $(CURDIR)/bin/demo-helper
 demo: ## slow a real etcd on a kind cluster, and prove the cleanup
-	ci/with-engine --tests=./examples/etcd $(GOTEST) ./examples/etcd -v -ginkgo.v
+	ci/with-engine --tests=./examples/etcd sh -ec 'GOOS=linux go build -o "$$TREACLE_HELPER" ./cmd/treacle-node; exec "$$@"' sh \
+		$(GOTEST) ./examples/etcd -v -ginkgo.v
 
 demo-docker: ## the demo on Docker 26, with containerd 2.3 and runc 1.4 in the nodes
 	ci/docker-demo

@@ -1,7 +1,6 @@
 // Command nodeimage is the part of `treacle image` that ci/with-engine needs. It compiles in seconds,
-// because it has no Kubernetes client. With "build" it fills the cache, and meanwhile compiles the tests of any packages that follow;
-// with "load" it also gives the image
-// to the engine, and prints its name.
+// because it has no Kubernetes client. With "build" it fills the cache; with "load" it also gives the image
+// to the engine, and prints its name. Meanwhile it compiles the tests of any packages that follow.
 package main
 
 import (
@@ -32,7 +31,7 @@ func run(args []string) error {
 		return err
 	case len(args) > 0 && args[0] == "build":
 		return image.Build(ctx)
-	case len(args) == 1 && args[0] == "load":
+	case len(args) > 0 && args[0] == "load":
 		e, err := engine.Find(ctx)
 		if err != nil {
 			return err
@@ -40,5 +39,5 @@ func run(args []string) error {
 		fmt.Println(image.Ref())
 		return image.Load(ctx, e)
 	}
-	return errors.New("usage: nodeimage build [PACKAGE...] | load")
+	return errors.New("usage: nodeimage build|load [PACKAGE...]")
 }

@@ -46,6 +46,12 @@ func (b *build) run(ctx context.Context) (string, error) {
 	}
 	defer ready.Close()
 
+	// What the tests still lack when the image is built is compiled while it loads.
+	spare, enough := context.WithCancel(ctx)
+	var tests sync.WaitGroup
+	defer tests.Wait()
+	defer enough()
+
 	all, ctx := errgroup.WithContext(ctx)
 	all.Go(func() error { return b.bootstrapNode(ctx) })
 	all.Go(func() error {
@@ -54,8 +60,8 @@ func (b *build) run(ctx context.Context) (string, error) {
 		inputs.Go(func() error { return b.extractPrograms(fetching) })
 		inputs.Go(func() error {
 			err := b.buildProvisioner(fetching)
-			if err == nil && len(b.Tests) > 0 { // Only now, or both compilers would do the packages that they share.
-				all.Go(func() error { return b.compileTests(ctx) })
+			if err == nil { // Only now, or both compilers would do the packages that they share.
+				tests.Go(func() { b.compileTests(spare) })
 			}
 			return err
 		})
@@ -78,12 +84,11 @@ func (b *build) run(ctx context.Context) (string, error) {
 	return b.path("rootfs.tar"), nil
 }
 
-func (b *build) compileTests(ctx context.Context) error {
-	dir, err := os.Getwd()
-	if err != nil {
-		return err
+// compileTests only fills Go's cache. The command that needs the tests reports whatever is wrong with them.
+func (b *build) compileTests(ctx context.Context) {
+	if dir, err := os.Getwd(); err == nil && len(b.Tests) > 0 {
+		_ = b.compile(ctx, "the tests", dir, append([]string{"-test"}, b.Tests...)...)
 	}
-	return b.compile(ctx, "the tests", dir, append([]string{"-test"}, b.Tests...)...)
 }
 
 func (b *build) path(name string) string { return filepath.Join(b.work, name) }

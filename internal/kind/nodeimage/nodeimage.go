@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -45,7 +46,7 @@ var files embed.FS
 type Options struct {
 	Binaries string    // a directory of Kubernetes' programs and coredns; conda-forge's if empty
 	Progress io.Writer // one line for each step
-	// Tests are packages, as seen from the current directory, whose tests a build compiles while it has a processor to spare.
+	// Tests are packages, as seen from the current directory, whose tests are compiled while building or loading leaves a processor idle.
 	Tests []string
 }
 
@@ -156,6 +157,9 @@ func (i *Image) Load(ctx context.Context, e engine.Engine) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, buildBudget, fmt.Errorf("not done within %s", buildBudget))
 	defer cancel()
 	fmt.Fprintf(i.options.Progress, "image: loading %s into %s\n", i.Ref(), e)
+	var tests sync.WaitGroup
+	defer tests.Wait()
+	tests.Go(func() { (&build{Options: i.options, began: time.Now()}).compileTests(ctx) })
 	_, err := e.Output(ctx, "import",
 		"--change", `ENTRYPOINT ["/usr/local/bin/entrypoint", "/sbin/init"]`,
 		"--change", "ENV container=docker",
