@@ -31,8 +31,9 @@ func exitWith(v report.Verdict, err error) error {
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "treacle",
-		Short: "Test stateful workloads against slow and failing disks",
-		Long: `Treacle injects IO faults under a workload's volumes, and proves that nothing is left afterwards.
+		Short: "Test stateful workloads against failing disks, power cuts and split networks",
+		Long: `Treacle disturbs the disks, power, network and processes of a workload. It then proves that the workload
+came back with its data, and that nothing is left.
 
 Most commands exit with a verdict: 0 passed, 1 failed, 2 refused (bad input), 3 dirty (residue, or
 late deletion), 4 broken (Treacle or its environment failed).`,

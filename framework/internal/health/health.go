@@ -103,7 +103,7 @@ func (h *Health) Await(ctx context.Context, budgets cleanup.Budgets) {
 	}
 	// The kubelet's pause is not the workload's time, so it has a budget of its own.
 	stage("await restarts", "the kubelet to restart the containers that crashed", backOffBudget, func() []string { return state.BackingOff })
-	stage("recover", "the pods that were ready to be ready again (MayStayDown excuses one)", budgets.Recover,
+	stage("recover", "the pods that were ready to be ready again, unless the test has called MayStayDown", budgets.Recover,
 		func() []string { return slices.Concat(state.Lost, state.Missing) })
 	for _, text := range state.Unchecked {
 		h.record.NotChecked("%s", text)
