@@ -138,7 +138,7 @@ func TestRandomScriptsAgainstTheReference(t *testing.T) {
 			s := startServer(t)
 			var drew bool
 			for seed := range testenv.Rounds(12, 400) {
-				v := s.wrap(t, Setup{Cache: cacheModes[(int(seed)+1)%len(cacheModes)], Model: c.model}, start)
+				v := s.wrap(t, Setup{Cache: cacheModes[(seed+1)%len(cacheModes)], Model: c.model}, start)
 				ref := &reference{posix: c.model.Posix}
 				script := play(t, seed, c.verbs, ref, v.apply)
 				v.call("Unmount", true, nil)
