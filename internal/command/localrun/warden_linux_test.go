@@ -73,6 +73,34 @@ func TestStoppedKeeperStillPassesOnSIGTERM(t *testing.T) {
 	}
 }
 
+// holdEveryThread returns once all of a process is stopped. A thread runs on for a moment after it is
+// attached, and may start another: a keeper that is only partly held would still answer.
+func holdEveryThread(pid int) error {
+	attached := map[int]bool{}
+	for wereStopped := false; ; time.Sleep(time.Millisecond) {
+		tasks, err := os.ReadDir("/proc/" + strconv.Itoa(pid) + "/task")
+		if err != nil {
+			return err
+		}
+		stopped := true
+		for _, task := range tasks {
+			tid, _ := strconv.Atoi(task.Name())
+			if !attached[tid] {
+				attached[tid] = true
+				stopped = false
+				if err := unix.PtraceAttach(tid); err != nil {
+					return err
+				}
+			}
+			stopped = stopped && strings.HasPrefix(statusField(tid, "State"), "t")
+		}
+		if stopped && wereStopped { // This listing was made with none of them running.
+			return nil
+		}
+		wereStopped = stopped
+	}
+}
+
 // SIGCONT does nothing for a process that a debugger holds.
 func TestKeeperThatCannotRunIsGivenUp(t *testing.T) {
 	t.Parallel()
@@ -80,13 +108,7 @@ func TestKeeperThatCannotRunIsGivenUp(t *testing.T) {
 	held := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the tracer is this thread, which ends with the goroutine
-		tasks, err := os.ReadDir("/proc/" + strconv.Itoa(f.keeper) + "/task")
-		for _, task := range tasks {
-			if tid, _ := strconv.Atoi(task.Name()); err == nil {
-				err = unix.PtraceAttach(tid)
-			}
-		}
-		held <- err
+		held <- holdEveryThread(f.keeper)
 		for !strings.HasPrefix(statusField(f.keeper, "State"), "Z") && t.Context().Err() == nil {
 			time.Sleep(10 * time.Millisecond)
 		}
