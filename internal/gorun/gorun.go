@@ -20,7 +20,9 @@ const defaultTimeout = 10 * time.Minute
 
 var (
 	started = time.Now()
-	home, _ = os.Getwd() // before a test can change it
+	// These are read before a test can change them.
+	home, _  = os.Getwd()
+	borrowed = strings.TrimSpace(os.Getenv("TREACLE_KIND"))
 )
 
 // Package is the import path of the package under test, or its directory if `go test` was given files.
@@ -35,7 +37,7 @@ func Package() string {
 // With no name, it runs the package.
 func Rerun(test string, flags ...string) []string {
 	words := []string{"go", "test", Package(), "-count=1"}
-	if borrowed := strings.TrimSpace(os.Getenv("TREACLE_KIND")); borrowed != "" {
+	if borrowed != "" {
 		words = slices.Insert(words, 0, "TREACLE_KIND="+borrowed)
 	}
 	if info, ok := debug.ReadBuildInfo(); ok {

@@ -19,8 +19,14 @@ func TestReserve(t *testing.T) {
 	}
 }
 
+func startedWithKind(t *testing.T, name string) {
+	before := borrowed
+	t.Cleanup(func() { borrowed = before })
+	borrowed = name
+}
+
 func TestRerunNamesThePackageAndOnlyTheTest(t *testing.T) {
-	t.Setenv("TREACLE_KIND", "")
+	startedWithKind(t, "")
 	words := Rerun("TestA/b_(c|d)")
 	if want := []string{"go", "test", "github.com/treacle-test/treacle/internal/gorun"}; !slices.Equal(words[:3], want) {
 		t.Errorf("the command starts with %q, want %q", words[:3], want)
@@ -31,7 +37,8 @@ func TestRerunNamesThePackageAndOnlyTheTest(t *testing.T) {
 }
 
 func TestRerunBorrowsTheSameCluster(t *testing.T) {
-	t.Setenv("TREACLE_KIND", "dev")
+	startedWithKind(t, "dev")
+	t.Setenv("TREACLE_KIND", "set-by-a-test")
 	if words := Rerun(""); !slices.Equal(words[:2], []string{"TREACLE_KIND=dev", "go"}) {
 		t.Errorf("the command is %q", words)
 	}
