@@ -114,7 +114,7 @@ func (r rig) check(ctx context.Context, store string, printed []byte) (complaint
 }
 
 func (r rig) checkInShell(ctx context.Context, store string, printed []byte) (complaint, err error) {
-	ran, err := localrun.Trial{Dir: r.Dir, Store: store, Command: []string{"sh", "-c", r.Check}, Stdin: printed, KeepPower: true}.Run(ctx)
+	ran, err := localrun.Check{Dir: r.Dir, Store: store, Command: []string{"sh", "-c", r.Check}, Stdin: printed}.Run(ctx)
 	if err != nil || ran.ExitCode == 0 {
 		return nil, err
 	}

@@ -111,22 +111,3 @@ func readAnswers(keeper *os.File) <-chan answer {
 	}()
 	return answers
 }
-
-// keeperCapabilities let the keeper of a user who is not root mount, and then do what the kernel
-// has allowed the command. They hold only within the new user namespace.
-var keeperCapabilities = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_CHOWN}
-
-func errNamespace(err error) error {
-	return fmt.Errorf("make a mount namespace: %w; %s", err, namespaceRemedy())
-}
-
-func namespaces() *unix.SysProcAttr {
-	attr := &unix.SysProcAttr{Cloneflags: unix.CLONE_NEWNS}
-	if uid, gid := os.Geteuid(), os.Getegid(); uid != 0 {
-		attr.Cloneflags |= unix.CLONE_NEWUSER
-		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
-		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-		attr.AmbientCaps = keeperCapabilities
-	}
-	return attr
-}

@@ -183,8 +183,8 @@ func (k *keeper) run(result *Result, forwarded <-chan syscall.Signal, own <-chan
 }
 
 func (k *keeper) mount() (*faultfs.Server, error) {
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return nil, fmt.Errorf("keep the mount from other processes: %w; %s", err, namespaceRemedy())
+	if err := keepMountsHere(); err != nil {
+		return nil, err
 	}
 	root, err := os.OpenFile(cmp.Or(k.Store, k.Dir), unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {

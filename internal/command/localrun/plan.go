@@ -5,6 +5,8 @@
 // namespace, and only waits to clear up. The keeper serves the mount there and adopts orphans. The
 // launcher enters the mount, which its server must never do, and becomes the command. If the front or
 // the keeper dies, any of the first three that is still alive ends what is left.
+//
+// A [Check] has only the front and a binder.
 package localrun
 
 import (
@@ -29,6 +31,14 @@ const (
 	cannotRun  = 126
 	notFound   = 127
 	signalBase = 128
+)
+
+// The argv[0] of each later process.
+const (
+	wardenName   = "exec-warden"
+	keeperName   = "exec-keeper"
+	launcherName = "exec-launcher"
+	binderName   = "exec-binder"
 )
 
 // plan is what to run.

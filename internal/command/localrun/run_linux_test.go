@@ -30,6 +30,9 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "commit" {
 		commitByMsync(os.Args[2])
 	}
+	if len(os.Args) == 3 && os.Args[1] == "check" {
+		checkHere(os.Args[2])
+	}
 	if len(os.Args) < 2 || os.Args[1] != "exec" {
 		os.Exit(m.Run())
 	}

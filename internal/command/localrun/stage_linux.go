@@ -9,17 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The argv[0] of each later process.
-const (
-	wardenName   = "exec-warden"
-	keeperName   = "exec-keeper"
-	launcherName = "exec-launcher"
-)
-
-// init takes over, and never returns, if this process is a run's warden, keeper or launcher. So any
+// init takes over, and never returns, if this process is one of a run's later processes. So any
 // program that imports this package can run trials, and the stages skip the initialisation of most others.
 func init() {
-	stage := map[string]func(*os.File) int{wardenName: ward, keeperName: keep, launcherName: launch}[os.Args[0]]
+	stage := map[string]func(*os.File) int{wardenName: ward, keeperName: keep, launcherName: launch, binderName: bind}[os.Args[0]]
 	if stage == nil || len(os.Args) < 2 {
 		return
 	}

@@ -33,7 +33,7 @@ type Trial struct {
 	Faults []faults.Fault
 	// StartAfter, if set, hides calls from all of those until the command has printed this text.
 	StartAfter string
-	// KeepPower runs the command with no cut at all, as to check what a cut has left in Store.
+	// KeepPower runs the command with no cut at all.
 	KeepPower bool
 }
 
@@ -53,7 +53,22 @@ type TrialResult struct {
 
 // Run runs the trial. An error means that Treacle failed, that the command could not be run, or that ctx ended,
 // which kills the command's tree and cuts the power. The result then holds what is known.
-func (t Trial) Run(ctx context.Context) (TrialResult, error) {
+func (t Trial) Run(ctx context.Context) (TrialResult, error) { return t.run(ctx, wardenName) }
+
+// Check is a command that examines what a [Trial] has left in Store. It finds those files at Dir, by a bind mount,
+// so it runs at the disk's own speed.
+type Check struct {
+	Dir, Store string
+	Command    []string
+	Stdin      []byte
+}
+
+// Run runs the check, and then ends any process that it has left. Its errors are those of [Trial.Run].
+func (c Check) Run(ctx context.Context) (TrialResult, error) {
+	return Trial{Dir: c.Dir, Store: c.Store, Command: c.Command, Stdin: c.Stdin, KeepPower: true}.run(ctx, binderName)
+}
+
+func (t Trial) run(ctx context.Context, stage string) (TrialResult, error) {
 	p, err := t.plan()
 	if err != nil {
 		return TrialResult{}, err
@@ -62,7 +77,7 @@ func (t Trial) Run(ctx context.Context) (TrialResult, error) {
 		return TrialResult{}, err
 	}
 	var stdout, stderr capture
-	r, err := runApart(ctx, p, surroundings{env: t.Env, stdin: bytes.NewReader(t.Stdin), stdout: &stdout, stderr: &stderr})
+	r, err := runApart(ctx, stage, p, surroundings{env: t.Env, stdin: bytes.NewReader(t.Stdin), stdout: &stdout, stderr: &stderr})
 	result := TrialResult{Started: !r.NeverStarted, ExitCode: r.ExitCode, Stdout: stdout.text, Stderr: stderr.text}
 	if t.At != nil && !t.KeepPower && len(r.Faults) > 0 {
 		result.Matched = r.Faults[0].Matched
