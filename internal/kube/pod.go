@@ -121,11 +121,14 @@ func (c *Client) Log(ctx context.Context, pod *corev1.Pod, options *corev1.PodLo
 	return string(log), nil
 }
 
+// StartError is the reason of a container that the runtime could not start.
+const StartError = "StartError"
+
 // Started is [Running] with the containers that have run and ended.
 func Started(pod *corev1.Pod) map[string]string {
 	ids := Running(pod)
 	for _, status := range Statuses(pod) {
-		if exit := status.State.Terminated; exit != nil && exit.Reason != "StartError" && RuntimeID(status) != "" {
+		if exit := status.State.Terminated; exit != nil && exit.Reason != StartError && RuntimeID(status) != "" {
 			ids[status.Name] = RuntimeID(status)
 		}
 	}

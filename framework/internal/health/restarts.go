@@ -40,6 +40,9 @@ func (seen restartCounts) since(pod *corev1.Pod) []report.Restart {
 		}
 		if exit := status.LastTerminationState.Terminated; exit != nil {
 			restart.Reason = fmt.Sprintf("%s, exit code %d", exit.Reason, exit.ExitCode)
+			if exit.Reason == kube.StartError { // such a container has no log, so only the message says why
+				restart.Reason += ": " + exit.Message
+			}
 		}
 		if restart.Count > 0 {
 			found = append(found, restart)

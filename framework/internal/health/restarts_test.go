@@ -37,3 +37,12 @@ func TestRestartsAreCountedThoughTheWatchMissesSome(t *testing.T) {
 	see("first", 3, crashes)
 	see("second", 0, report.Restart{Pod: "db-0", Container: "db", Count: 4, Reason: "its pod was replaced"})
 }
+
+func TestAContainerThatCouldNotStartKeepsTheRuntimesMessage(t *testing.T) {
+	status := corev1.ContainerStatus{Name: "db", ContainerID: "id", RestartCount: 1}
+	status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "StartError", ExitCode: 128, Message: "unable to freeze"}
+	got := restartCounts{}.since(&corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{status}}})
+	if want := "StartError, exit code 128: unable to freeze"; len(got) != 1 || got[0].Reason != want {
+		t.Errorf("got %v, want the reason %q", got, want)
+	}
+}
