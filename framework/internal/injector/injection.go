@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework/internal/choice"
 	"github.com/treacle-test/treacle/internal/parallel"
@@ -181,7 +183,7 @@ func (in *Injection) clear(ctx context.Context) error {
 		if harmed {
 			in.injector.Health.Harmed(time.Now())
 		}
-		in.injector.Record.Event(report.EventRemove, "%s removed after %d hits", in.name, total(stats).Hits)
+		in.injector.Record.Event(report.EventRemove, "%s removed after %s", in.name, english.Plural(int(total(stats).Hits), "hit", ""))
 	}
 	return nil
 }

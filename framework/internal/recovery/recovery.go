@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -239,7 +240,7 @@ func (w *Watch) down(pod *corev1.Pod, now time.Time) string {
 		started := w.started[status.ContainerID]
 		again := status.RestartCount > 0 || !w.disturbed.IsZero() && started.After(w.disturbed)
 		if need := w.steadiness(status); status.State.Running != nil && again && now.Sub(started) < need {
-			return fmt.Sprintf("container %s of pod %s has not yet stayed up for %s, after %d restarts", status.Name, pod.Name, need, status.RestartCount)
+			return fmt.Sprintf("container %s of pod %s has not yet stayed up for %s, after %s", status.Name, pod.Name, need, english.Plural(int(status.RestartCount), "restart", ""))
 		}
 	}
 	return ""

@@ -76,7 +76,6 @@ func (t *Tenancy) applyAll(ctx context.Context, manifests []manifest.Object) err
 		for _, warning := range m.Warnings {
 			t.record.Event(report.EventWarning, "%v: %s", warning.Position, warning.Message)
 		}
-		t.record.Secrets.Learn(m.Object)
 		o, err := t.apply(ctx, m, manifests)
 		if err != nil {
 			return m.Blame(err)

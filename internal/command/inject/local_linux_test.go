@@ -117,7 +117,7 @@ func TestEndsOnInterrupt(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	start(t, faults.Fault{Hold: true}).expect(ctx, t, interrupt, report.Passed, "on until Ctrl-C", "1 hits of 1")
+	start(t, faults.Fault{Hold: true}).expect(ctx, t, interrupt, report.Passed, "on until Ctrl-C", "1 hit of 1 matching call")
 }
 
 func TestNoHitsFails(t *testing.T) {

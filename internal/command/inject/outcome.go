@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/report"
 )
@@ -32,7 +34,7 @@ func (o *Outcome) Add(v report.Verdict, err error) {
 // Summarise prints each fault's final counts.
 func Summarise(out io.Writer, counts []Count) {
 	for _, c := range counts {
-		fmt.Fprintf(out, "%s: %d hits of %d matching calls", c.Fault, c.Stats.Hits, c.Stats.Matched)
+		fmt.Fprintf(out, "%s: %s of %s", c.Fault, english.Plural(int(c.Stats.Hits), "hit", ""), english.Plural(int(c.Stats.Matched), "matching call", ""))
 		if d := c.Stats.Delay; d.Max > 0 {
 			fmt.Fprintf(out, ", delayed by %s (median), at most %s", d.P50.Round(10*time.Microsecond), d.Max.Round(10*time.Microsecond))
 		}
