@@ -113,7 +113,7 @@ func TestSubdirectoryFileSlowsARunningPostgreSQL(t *testing.T) {
 		t.Errorf("the container's mounts, directories and server were\n%s\nand are\n%s", before, after)
 	}
 	now := ct.Must(db.Pods(ctx))(t)[0].Status.ContainerStatuses[0]
-	if now.ContainerID != pod.Status.ContainerStatuses[0].ContainerID || now.RestartCount != 0 {
+	if now.ContainerID != pod.Status.ContainerStatuses[0].ContainerID {
 		t.Errorf("the container was replaced: %+v", now)
 	}
 	if left := leftBy(t, f, pod.Spec.NodeName, id); left != "" {

@@ -41,9 +41,14 @@ func deployTicker(t *testing.T, f *framework.Fixture) (target framework.Target, 
 	return target, ticking
 }
 
-func restarts(t *testing.T, target framework.Target) string {
-	statuses := pod(t, target).Status.ContainerStatuses
-	return fmt.Sprint(statuses[0].RestartCount, statuses[1].RestartCount)
+// countRestarts returns a function that says how often each of the two containers has restarted since.
+// The count may not begin at 0, because runc on cgroup v1 sometimes fails a start.
+func countRestarts(t *testing.T, target framework.Target) func() string {
+	before := pod(t, target).Status.ContainerStatuses
+	return func() string {
+		now := pod(t, target).Status.ContainerStatuses
+		return fmt.Sprint(now[0].RestartCount-before[0].RestartCount, now[1].RestartCount-before[1].RestartCount)
+	}
 }
 
 func TestAPauseHoldsAProcessThatWaitsInAFault(t *testing.T) {
@@ -51,6 +56,7 @@ func TestAPauseHoldsAProcessThatWaitsInAFault(t *testing.T) {
 	f := ct.Clean(t)
 	ctx := t.Context()
 	target, ticking := deployTicker(t, f)
+	restarts := countRestarts(t, target)
 	hold := ct.Must(f.Inject(ctx, target, faults.Fault{Hold: true, Ops: faults.Write}))(t)
 	ct.OK(t, hold.WaitHeld(ctx, time.Minute))
 	pause := ct.Must(f.Pause(ctx, target, faults.Pause{}))(t)
@@ -62,7 +68,7 @@ func TestAPauseHoldsAProcessThatWaitsInAFault(t *testing.T) {
 	}
 	ct.OK(t, second.Remove(ctx))
 	ct.Until(t, "a tick", ticking)
-	if got := restarts(t, target); got != "0 0" {
+	if got := restarts(); got != "0 0" {
 		t.Errorf("its containers restarted %s times", got)
 	}
 }
@@ -72,10 +78,11 @@ func TestAContainerIsKilledAndKeptDownAndItsPodStays(t *testing.T) {
 	f := ct.Clean(t)
 	ctx := t.Context()
 	target, ticking := deployTicker(t, f)
+	restarts := countRestarts(t, target)
 	ct.Earns(t, f.KillContainer(ctx, target.Container("side")), report.Refused, `did you mean "sidecar"?`)
 	ct.OK(t, f.KillContainer(ctx, target.Container("sidecar")))
 	down := ct.Must(f.Down(ctx, target.Container("main"), faults.Down{}))(t)
-	ct.Until(t, "both to start again", func() bool { return restarts(t, target) == "1 1" && len(kube.Running(pod(t, target))) == 2 })
+	ct.Until(t, "both to start again", func() bool { return restarts() == "1 1" && len(kube.Running(pod(t, target))) == 2 })
 	for range 2 {
 		if ticking() {
 			t.Error("the new container runs")

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/kind/pkg/apis/config/defaults"
@@ -17,16 +18,33 @@ import (
 	"github.com/treacle-test/treacle/kindconfig"
 )
 
-const doomedVariable = "TREACLE_TEST_DOOMED_CLUSTER"
+// With one of these set to a cluster's name, this binary is a run.
+const (
+	doomedVariable   = "TREACLE_TEST_DOOMED_CLUSTER"   // It is killed while its cluster starts.
+	borrowerVariable = "TREACLE_TEST_BORROWED_CLUSTER" // It borrows the cluster until it is killed.
+)
 
-// With doomedVariable set, this binary is a run that is killed while its cluster starts.
 func TestMain(m *testing.M) {
 	if name := os.Getenv(doomedVariable); name != "" {
 		die := func() { _ = syscall.Kill(0, syscall.SIGKILL) }
 		_, err := kindconfig.Start(context.Background(), kindconfig.Name(name), kindconfig.Progress(onStep{"Writing configuration", die}))
 		panic(err)
 	}
+	if name := os.Getenv(borrowerVariable); name != "" {
+		if _, err := kindconfig.Open(context.Background(), name); err != nil {
+			panic(err)
+		}
+		time.Sleep(time.Hour)
+	}
 	os.Exit(m.Run())
+}
+
+func startBorrower(t *testing.T, name string) *exec.Cmd {
+	run := exec.CommandContext(t.Context(), os.Args[0])
+	run.Env = append(os.Environ(), borrowerVariable+"="+name)
+	run.Stderr = os.Stderr
+	NewWithT(t).Expect(run.Start()).To(Succeed())
+	return run
 }
 
 func TestPruneDeletesADeadRunsClusterAndNoForeignOne(t *testing.T) {

@@ -128,7 +128,11 @@ func TestAbortBySIGKILL(t *testing.T) {
 	log := func() string {
 		return string(ct.Must(pods.GetLogs("writer", &corev1.PodLogOptions{}).DoRaw(t.Context()))(t))
 	}
+	restarts := func() int32 {
+		return ct.Must(pods.Get(t.Context(), "writer", metav1.GetOptions{}))(t).Status.ContainerStatuses[0].RestartCount
+	}
 	stalledAt := strings.Count(log(), "synced")
+	before := restarts()
 
 	c.signal(syscall.SIGKILL)
 	defer c.removeDeadRun(namespace)
@@ -137,7 +141,7 @@ func TestAbortBySIGKILL(t *testing.T) {
 	if other := strings.ReplaceAll(log(), "synced\n", ""); other != "" {
 		t.Errorf("the writer complains: %s", other)
 	}
-	if pod := ct.Must(pods.Get(t.Context(), "writer", metav1.GetOptions{}))(t); pod.Status.ContainerStatuses[0].RestartCount != 0 {
+	if restarts() != before {
 		t.Error("the writer has restarted")
 	}
 	ct.Must(report.Write(c.out))(t)

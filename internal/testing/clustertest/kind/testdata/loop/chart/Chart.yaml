@@ -1,0 +1,1 @@
+{apiVersion: v2, name: loop-chart, version: 0.1.0}
