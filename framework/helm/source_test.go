@@ -3,11 +3,14 @@ package helm_test
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -78,6 +81,41 @@ func serveRegistry(t *testing.T, versions ...string) string {
 		ct.Must(client.Push(ct.Must(os.ReadFile(pack(t, version)))(t), at+"/db:"+version))(t)
 	}
 	return "oci://" + at
+}
+
+func TestARegistryWithTLSAndALogin(t *testing.T) {
+	plain := ct.Must(url.Parse(strings.Replace(serveRegistry(t, "1.0.0"), "oci", "http", 1)))(t)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: plain.Scheme, Host: plain.Host})
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if user, password, _ := r.BasicAuth(); user != "me" || password != "leak-right" {
+			w.Header().Set("WWW-Authenticate", `Basic realm="charts"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	host := server.Listener.Addr().String()
+	pull := func(password string) string {
+		logins := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("me:"+password)))
+		ct.OK(t, os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(logins), 0o600))
+		return fmt.Sprint(helm.Chart("oci://" + host + "/charts/db").Validate())
+	}
+	if got := pull("leak-right"); !strings.Contains(got, "unknown authority") {
+		t.Errorf("with a certificate that is not trusted: %s", got)
+	}
+
+	usual := http.DefaultTransport
+	defer func() { http.DefaultTransport = usual }()
+	http.DefaultTransport = server.Client().Transport
+	if got := pull("leak-wrong"); !strings.Contains(got, "401") || strings.Contains(got, "leak-") {
+		t.Errorf("with a wrong password: %s", got)
+	}
+	if got := pull("leak-right"); got != "<nil>" {
+		t.Errorf("with the right password: %s", got)
+	}
 }
 
 func TestEachPlaceThatAChartComesFrom(t *testing.T) {
