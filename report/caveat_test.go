@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // caveatedTest passed, with every kind of caveat.
@@ -65,7 +67,7 @@ func TestASkipIsSkippedInEveryFormatAndHidesNoLeak(t *testing.T) {
 	} {
 		out := t.TempDir()
 		run, err := Merge(out, writeRun(t, t.TempDir(), "run", "", c.tests...))
-		must(t, err)
+		insist.OK(t, err)
 		if run.Verdict() != c.verdict || run.Verdict().ExitCode() != c.exitCode {
 			t.Errorf("%s is %s, and exits %d", run, run.Verdict(), run.Verdict().ExitCode())
 		}
@@ -81,7 +83,7 @@ func TestASkipIsSkippedInEveryFormatAndHidesNoLeak(t *testing.T) {
 			}
 		}
 		var doc junitRun
-		must(t, xml.Unmarshal([]byte(readText(t, out, "junit.xml")), &doc))
+		insist.OK(t, xml.Unmarshal([]byte(readText(t, out, "junit.xml")), &doc))
 		if doc.Skipped != 1 || doc.Errors != 0 || doc.Failures != min(c.exitCode, 1) {
 			t.Errorf("JUnit counts %+v for %q", doc.junitTotals, run)
 		}
@@ -93,7 +95,7 @@ func TestSkippingAFailingTestDoesNotFixIt(t *testing.T) {
 	writeRun(t, parent, "monday", "", failedAt("a", 0))
 	writeRun(t, parent, "tuesday", "", skippedAt("a", 24*time.Hour))
 	run, err := Merge(t.TempDir(), parent)
-	must(t, err)
+	insist.OK(t, err)
 	if got := run.Trend.Changes; len(got) != 1 || got[0].Kind != NewlySkipped || got[0].Detail != "failed when it last ran" {
 		t.Errorf("the changes are %+v", got)
 	}

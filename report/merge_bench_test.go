@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/outdir/layout"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -35,15 +36,15 @@ func BenchmarkAYearOfNights(b *testing.B) {
 		}
 		run.settle()
 		data, err := renderJSON(run)
-		must(b, err)
+		insist.OK(b, err)
 		dirs, size = append(dirs, filepath.Join(history, fmt.Sprint(day))), size+len(data)
-		must(b, layout.WriteAtomically(filepath.Join(dirs[day], layout.ReportFile), data))
+		insist.OK(b, layout.WriteAtomically(filepath.Join(dirs[day], layout.ReportFile), data))
 	}
 	measure := func(dirs []string) (seconds, mebibytes float64) {
 		command := exec.Command(treacle, append([]string{"report", "--out", b.TempDir()}, dirs...)...)
 		command.Stderr = os.Stderr
 		start := time.Now()
-		must(b, command.Run())
+		insist.OK(b, command.Run())
 		mebibytes = float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
 		if runtime.GOOS == "darwin" {
 			mebibytes /= 1024

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/outdir/layout"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 func testAt(name string, after time.Duration) Test { return Test{Name: name, Start: epoch.Add(after)} }
@@ -39,7 +40,7 @@ func TestShardsAreToldFromRuns(t *testing.T) {
 			// The second merge must not read the first's output.
 			for range 2 {
 				run, err := Merge(filepath.Join(parent, "merged"), parent)
-				must(t, err)
+				insist.OK(t, err)
 				if len(run.Tests) != c.tests || run.Trend.Earlier != c.earlier {
 					t.Errorf("%v after %d runs; want %d tests after %d", run, run.Trend.Earlier, c.tests, c.earlier)
 				}
@@ -53,9 +54,9 @@ func TestMergeKeepsWhatAnAbortedRunFinished(t *testing.T) {
 	placeholder.Problems = []Problem{{Broken, "did not finish"}}
 	parent := t.TempDir()
 	stale := writeRun(t, parent, "stale", "", testAt("a", 0), placeholder)
-	must(t, save(stale, testAt("b", 0)))
-	must(t, save(stale, testAt("c", 0)))
-	must(t, save(filepath.Join(parent, "unwritten"), testAt("d", 0)))
+	insist.OK(t, save(stale, testAt("b", 0)))
+	insist.OK(t, save(stale, testAt("c", 0)))
+	insist.OK(t, save(filepath.Join(parent, "unwritten"), testAt("d", 0)))
 	if run, err := Merge(t.TempDir(), parent); err != nil || run.String() != "4 tests: 4 passed" {
 		t.Errorf("got %v, %v", run, err)
 	}
@@ -64,11 +65,11 @@ func TestMergeKeepsWhatAnAbortedRunFinished(t *testing.T) {
 func TestARunThatFinishedNothingIsStillTheLatest(t *testing.T) {
 	parent := t.TempDir()
 	writeRun(t, parent, "yesterday", "", Test{Name: "a", Start: time.Now().Add(-24 * time.Hour)})
-	must(t, layout.WriteAtomically(filepath.Join(parent, "today", layout.MarkerName("", "a")), []byte(`{"session": "a"}`)))
+	insist.OK(t, layout.WriteAtomically(filepath.Join(parent, "today", layout.MarkerName("", "a")), []byte(`{"session": "a"}`)))
 	_, writeErr := Write(filepath.Join(parent, "today"))
-	must(t, writeErr)
+	insist.OK(t, writeErr)
 	run, err := Merge(t.TempDir(), parent)
-	must(t, err)
+	insist.OK(t, err)
 	if len(run.Tests) != 0 || len(run.Trend.Changes) != 1 || run.Trend.Changes[0].Kind != Missing {
 		t.Errorf("got %v with %v", run, run.Trend.Changes)
 	}
@@ -77,11 +78,11 @@ func TestARunThatFinishedNothingIsStillTheLatest(t *testing.T) {
 func TestMergeNamesWhatItCannotRead(t *testing.T) {
 	parent, out, empty := t.TempDir(), t.TempDir(), t.TempDir()
 	damaged := filepath.Join(writeRun(t, parent, "damaged", "", testAt("a", 0)), layout.ReportFile)
-	must(t, os.Truncate(damaged, 20))
+	insist.OK(t, os.Truncate(damaged, 20))
 	newer := filepath.Join(parent, "newer", layout.ReportFile)
-	must(t, layout.WriteAtomically(newer, []byte(`{"format": 7}`)))
+	insist.OK(t, layout.WriteAtomically(newer, []byte(`{"format": 7}`)))
 	run, err := Merge(out, parent, empty, "absent")
-	must(t, err)
+	insist.OK(t, err)
 	if len(run.Tests) != 1 || len(run.Trend.Unreadable) != 4 {
 		t.Errorf("got %v and %v; want the damaged run's record, and four names", run, run.Trend.Unreadable)
 	}
@@ -99,19 +100,19 @@ func TestMergeNamesWhatItCannotRead(t *testing.T) {
 
 func TestMergeGathersEvidenceAndNothingElse(t *testing.T) {
 	parent, out := t.TempDir(), t.TempDir()
-	must(t, layout.WriteAtomically(filepath.Join(parent, "private", "log"), []byte("private")))
+	insist.OK(t, layout.WriteAtomically(filepath.Join(parent, "private", "log"), []byte("private")))
 	for _, name := range []string{"a", "b"} {
 		test, outside, linked := testAt(name, 0), testAt("outside "+name, 1), testAt("linked "+name, 1)
 		test.Evidence, outside.Evidence, linked.Evidence = "same", "../private", "link"
 		dir := writeRun(t, parent, name, "", test, outside, linked)
-		must(t, layout.WriteAtomically(filepath.Join(dir, "same", "log"), []byte(name)))
-		must(t, os.Symlink("../private", filepath.Join(dir, "link")))
+		insist.OK(t, layout.WriteAtomically(filepath.Join(dir, "same", "log"), []byte(name)))
+		insist.OK(t, os.Symlink("../private", filepath.Join(dir, "link")))
 	}
 	bare := filepath.Join(t.TempDir(), layout.ReportFile)
-	must(t, layout.WriteAtomically(bare, []byte(readText(t, parent, "a", layout.ReportFile))))
+	insist.OK(t, layout.WriteAtomically(bare, []byte(readText(t, parent, "a", layout.ReportFile))))
 	for _, inputs := range [][]string{{bare, parent}, {parent, bare}, {out}, {parent, out}} {
 		run, err := Merge(out, inputs...)
-		must(t, err)
+		insist.OK(t, err)
 		if len(run.Tests) != 6 {
 			t.Fatalf("merging %v gave %v", inputs, run)
 		}
@@ -126,11 +127,11 @@ func TestMergeGathersEvidenceAndNothingElse(t *testing.T) {
 func TestAnOutlineHasWhatATrendUses(t *testing.T) {
 	tests := append(sampleTests(epoch), testAt(`"series":[ is only a name ]`, time.Hour))
 	data, err := renderJSON(Run{Format: Format, Tests: tests})
-	must(t, err)
+	insist.OK(t, err)
 	// A later release may put a list in a sample.
 	for _, data := range [][]byte{data, bytes.ReplaceAll(data, []byte(`"widthNs"`), []byte(`"new":[1],"widthNs"`))} {
 		outline, err := decodeRun(data, unmarshalOutline)
-		must(t, err)
+		insist.OK(t, err)
 		for i, want := range tests {
 			got := outline.Tests[i]
 			if got.recordName() != want.recordName() || got.Verdict() != want.Verdict() || got.recovery() != want.recovery() || got.teardownTime() != want.teardownTime() {

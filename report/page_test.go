@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/report/internal/words"
 )
@@ -73,7 +74,7 @@ func look(t *testing.T, dir string, width, height int, dark bool) seen {
 	if match == nil {
 		t.Fatalf("the probe said nothing:\n%s", dom)
 	}
-	must(t, json.Unmarshal([]byte(html.UnescapeString(match[1])), &s))
+	insist.OK(t, json.Unmarshal([]byte(html.UnescapeString(match[1])), &s))
 	if s.Dark != dark || s.Overflow > 0 || s.Active > 0 || len(s.BadLinks) > 0 {
 		t.Errorf("dark is %t (want %t); %d px too wide; %d active elements; bad links %q", s.Dark, dark, s.Overflow, s.Active, s.BadLinks)
 	}
@@ -87,7 +88,7 @@ func TestPageOfARun(t *testing.T) {
 		source = writeRun(t, t.TempDir(), "run", "", sampleTests(epoch)...)
 	}
 	run, err := Merge(dir, source)
-	must(t, err)
+	insist.OK(t, err)
 	s := look(t, dir, 1100, 700, false)
 	for _, test := range run.Tests {
 		if !strings.Contains(s.Text, test.Title()) {
@@ -131,7 +132,7 @@ func TestPageKeepsHostileTextAsText(t *testing.T) {
 	writeRun(t, parent, "before", "", testAt(hostile+"gone", -24*time.Hour))
 	writeRun(t, parent, "after", hostile, hostileTest(epoch))
 	_, err := Merge(out, parent, hostile)
-	must(t, err)
+	insist.OK(t, err)
 	s := look(t, out, 360, 700, false)
 	if want := words.Line(string([]rune(hostile))); !strings.Contains(s.Text, want) {
 		t.Errorf("%s is not shown as it is in\n%s", want, s.Text)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/html"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/report/internal/words"
 )
@@ -23,9 +24,9 @@ func TestJUnitAndSummary(t *testing.T) {
 func TestJUnitKeepsHostileTextAsText(t *testing.T) {
 	broken := Test{Suite: hostile, Name: "b", Problems: []Problem{{Broken, "no engine"}}}
 	data, err := renderJUnit(Run{Tests: []Test{hostileTest(epoch), broken}})
-	must(t, err)
+	insist.OK(t, err)
 	var doc junitRun
-	must(t, xml.Unmarshal(data, &doc))
+	insist.OK(t, xml.Unmarshal(data, &doc))
 	if doc.Tests != 2 || doc.Failures != 1 || doc.Errors != 1 {
 		t.Errorf("totals: %+v", doc.junitTotals)
 	}
@@ -42,13 +43,13 @@ func TestSummaryKeepsHostileTextAsText(t *testing.T) {
 		Unfinished: []Unfinished{{Suite: hostile}},
 		Trend:      &Trend{Changes: []Change{{hostile, hostile, hostile, hostile}}},
 	})
-	must(t, err)
+	insist.OK(t, err)
 	parser := exec.Command(testenv.Program(t, "cmark-gfm"), "--unsafe", "-e", "table", "-e", "autolink", "-e", "strikethrough")
 	parser.Stdin = bytes.NewReader(data)
 	out, err := parser.Output()
-	must(t, err)
+	insist.OK(t, err)
 	doc, err := html.Parse(bytes.NewReader(out))
-	must(t, err)
+	insist.OK(t, err)
 	elements, text := map[string]int{}, ""
 	for node := range doc.Descendants() {
 		if node.Type == html.ElementNode {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/treacle-test/treacle/internal/outdir/layout"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -27,7 +28,7 @@ func generateSchema(t *testing.T) *jsonschema.Schema {
 		reflect.TypeFor[time.Duration](): {Type: "integer", Description: "nanoseconds"},
 		reflect.TypeFor[Verdict]():       enumOf(verdicts),
 	}})
-	must(t, err)
+	insist.OK(t, err)
 	schema.Schema, schema.Title = "https://json-schema.org/draft/2020-12/schema", "Treacle's report.json"
 	schema.Properties["format"].Const = jsonschema.Ptr[any](Format)
 	allowNewFields(schema)
@@ -55,19 +56,19 @@ func allowNewFields(schema *jsonschema.Schema) {
 func TestSchemaIsCurrentAndDescribesWhatIsWritten(t *testing.T) {
 	schema := generateSchema(t)
 	data, err := json.MarshalIndent(schema, "", "  ")
-	must(t, err)
+	insist.OK(t, err)
 	testenv.Golden(t, "../report.schema.json", string(data)+"\n")
 	resolved, err := schema.Resolve(nil)
-	must(t, err)
+	insist.OK(t, err)
 	validate := func(text string) error {
 		var instance any
-		must(t, json.Unmarshal([]byte(text), &instance))
+		insist.OK(t, json.Unmarshal([]byte(text), &instance))
 		return resolved.Validate(instance)
 	}
 	stored := readText(t, storedReport)
-	must(t, validate(stored))
-	must(t, validate(readText(t, sampleHistory(t), layout.ReportFile)))
-	must(t, validate(readText(t, writeRun(t, t.TempDir(), "empty", ""), layout.ReportFile)))
+	insist.OK(t, validate(stored))
+	insist.OK(t, validate(readText(t, sampleHistory(t), layout.ReportFile)))
+	insist.OK(t, validate(readText(t, writeRun(t, t.TempDir(), "empty", ""), layout.ReportFile)))
 	if validate(strings.Replace(stored, `"dirty"`, `"grubby"`, 1)) == nil {
 		t.Error("the schema accepts an unknown verdict")
 	}
@@ -75,12 +76,12 @@ func TestSchemaIsCurrentAndDescribesWhatIsWritten(t *testing.T) {
 
 func TestAStoredReportLoadsWithNothingLost(t *testing.T) {
 	run, err := Read(storedReport)
-	must(t, err)
+	insist.OK(t, err)
 	data, err := renderJSON(run)
-	must(t, err)
+	insist.OK(t, err)
 	var stored, again any
-	must(t, json.Unmarshal([]byte(readText(t, storedReport)), &stored))
-	must(t, json.Unmarshal(data, &again))
+	insist.OK(t, json.Unmarshal([]byte(readText(t, storedReport)), &stored))
+	insist.OK(t, json.Unmarshal(data, &again))
 	if diff := cmp.Diff(stored, again); diff != "" {
 		t.Errorf("format 1 has changed; a new field must be omitted when empty (-stored +read):\n%s", diff)
 	}
@@ -89,14 +90,14 @@ func TestAStoredReportLoadsWithNothingLost(t *testing.T) {
 func readString(t *testing.T, content string) (Run, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), layout.ReportFile)
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	insist.OK(t, os.WriteFile(path, []byte(content), 0o644))
 	return Read(path)
 }
 
 func TestReadAcceptsAReportAsOtherToolsSaveIt(t *testing.T) {
 	stored := readText(t, storedReport)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(stored)
-	must(t, err)
+	insist.OK(t, err)
 	for name, content := range map[string]string{
 		"BOM and CRLF": "\ufeff" + strings.ReplaceAll(stored, "\n", "\r\n"),
 		"UTF-16":       utf16,
@@ -124,8 +125,8 @@ func TestReadRefuses(t *testing.T) {
 		}
 	}
 	huge := filepath.Join(t.TempDir(), layout.ReportFile)
-	must(t, os.WriteFile(huge, nil, 0o644))
-	must(t, os.Truncate(huge, 1<<30))
+	insist.OK(t, os.WriteFile(huge, nil, 0o644))
+	insist.OK(t, os.Truncate(huge, 1<<30))
 	if _, err := Read(huge); err == nil || !strings.Contains(err.Error(), "over the limit of 256 MiB") {
 		t.Errorf("a report of 1 GiB: %v", err)
 	}
@@ -136,7 +137,7 @@ func FuzzRender(f *testing.F) {
 	odd := Test{Name: "odd", Start: epoch, Took: -1, Sweep: &Sweep{}, Teardown: []Stage{{}, {Took: -1 << 63, Budget: 1<<63 - 1}}, Faults: []Fault{{}}}
 	odd.Loads = []Load{{}, {Series: []Sample{{}}}, {Series: []Sample{{At: epoch, Width: -1, Errors: 1}, {Requests: 1<<63 - 1, Latency: Latency{P50: 1<<63 - 1}}}}}
 	data, err := renderJSON(Run{Format: Format, Tests: []Test{odd}})
-	must(f, err)
+	insist.OK(f, err)
 	f.Add(data)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		run, err := decodeRun(data, func(data []byte, r *Run) error { return json.Unmarshal(data, r) })

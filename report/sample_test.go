@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/outdir/layout"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 const ms = time.Millisecond
@@ -114,10 +115,10 @@ func writeRun(t testing.TB, parent, name, id string, tests ...Test) string {
 	t.Setenv(layout.RunVariable, id)
 	dir := filepath.Join(parent, name)
 	for _, test := range tests {
-		must(t, save(dir, test))
+		insist.OK(t, save(dir, test))
 	}
 	_, err := Write(dir)
-	must(t, err)
+	insist.OK(t, err)
 	return dir
 }
 
@@ -135,21 +136,14 @@ func sampleHistory(t *testing.T) string {
 		writeRun(t, history, tests[0].Start.Format(time.DateOnly), "", tests...)
 	}
 	_, err := Merge(out, history)
-	must(t, err)
+	insist.OK(t, err)
 	return out
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func readText(t *testing.T, path ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
+	insist.OK(t, err)
 	return string(data)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/report/internal/words"
 )
@@ -60,7 +61,7 @@ func TestAShellReadsTheRerunCommandBackWordForWord(t *testing.T) {
 	shell := exec.Command(testenv.Program(t, "bash"), "-c", line)
 	shell.Dir = t.TempDir()
 	out, err := shell.Output()
-	must(t, err)
+	insist.OK(t, err)
 	if got, want := strings.Split(string(out), "\x00"), slices.Concat([]string{hostile}, given, []string{""}); !slices.Equal(got, want) {
 		t.Errorf("bash read\n%q, want\n%q", got, want)
 	}

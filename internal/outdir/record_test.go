@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/treacle-test/treacle/internal/outdir/layout"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -46,9 +47,9 @@ func TestProcessesShareADirectoryAndASecondRunReplacesTheFirst(t *testing.T) {
 				return suite.Run()
 			})
 		}
-		must(t, group.Wait())
+		insist.OK(t, group.Wait())
 		run, err := report.Read(filepath.Join(dir, layout.ReportFile))
-		must(t, err)
+		insist.OK(t, err)
 		if want := "8 tests: 4 failed, 4 passed"; run.String() != want {
 			t.Fatalf("got %q, want %q", run, want)
 		}
@@ -66,7 +67,7 @@ func TestProcessesShareADirectoryAndASecondRunReplacesTheFirst(t *testing.T) {
 func namesIn(t *testing.T, dir string) (names []string) {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	must(t, err)
+	insist.OK(t, err)
 	for _, e := range entries {
 		names = append(names, e.Name())
 	}
@@ -92,10 +93,10 @@ func TestOpenRemovesOnlyItsOwn(t *testing.T) {
 	dir := filepath.Join(parent, "out")
 	theirs := []string{filepath.Join(parent, "sibling", "file"), filepath.Join(dir, layout.RecordsDir, "fixture.json")}
 	for _, path := range theirs {
-		must(t, layout.WriteAtomically(path, []byte("keep")))
+		insist.OK(t, layout.WriteAtomically(path, []byte("keep")))
 	}
 	for _, evidence := range []string{"../sibling", "..", ".", layout.RecordsDir, parent} {
-		must(t, Save(dir, report.Test{Name: evidence, Start: epoch, Evidence: evidence}))
+		insist.OK(t, Save(dir, report.Test{Name: evidence, Start: epoch, Evidence: evidence}))
 	}
 	closesWith(t, open(t, dir, ""), "no tests ran")
 	for _, path := range theirs {
@@ -122,7 +123,7 @@ func TestSavingAgainReplacesAndRepeatingAdds(t *testing.T) {
 func TestADamagedRecordBreaksTheRunUntilItsSuiteRunsAgain(t *testing.T) {
 	tests := []report.Test{testAt("a", 0), testAt("b", 0)}
 	dir := writeRun(t, t.TempDir(), "out", "", tests...)
-	must(t, os.Truncate(filepath.Join(dir, layout.RecordsDir, recordName(tests[0])), 100))
+	insist.OK(t, os.Truncate(filepath.Join(dir, layout.RecordsDir, recordName(tests[0])), 100))
 	run, err := report.Write(dir)
 	if err != nil || run.Verdict() != report.Broken || run.String() != "1 test: 1 passed; 1 unreadable record" {
 		t.Fatalf("got %v (%s), %v", run, run.Verdict(), err)
@@ -147,7 +148,7 @@ func TestNamesStayInsideTheDirectory(t *testing.T) {
 		if err != nil || !layout.IsEvidenceName(evidence) || evidence[0] == '-' {
 			t.Errorf("EvidenceDir(%q) = %q, %v", name, evidence, err)
 		}
-		must(t, Save(dir, report.Test{Name: name, Start: epoch}))
+		insist.OK(t, Save(dir, report.Test{Name: name, Start: epoch}))
 	}
 	if got := len(namesIn(t, filepath.Join(dir, layout.RecordsDir))); got != len(names) {
 		t.Errorf("%d records for %d names", got, len(names))
@@ -160,7 +161,7 @@ func TestNamesStayInsideTheDirectory(t *testing.T) {
 func readText(t *testing.T, path ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
+	insist.OK(t, err)
 	return string(data)
 }
 
@@ -188,22 +189,15 @@ func testAt(name string, after time.Duration) report.Test {
 	return report.Test{Suite: "suite", Name: name, Start: epoch.Add(after)}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // writeRun leaves a finished run with an ID in a new directory of parent.
 func writeRun(t *testing.T, parent, name, id string, tests ...report.Test) string {
 	t.Helper()
 	t.Setenv(layout.RunVariable, id)
 	dir := filepath.Join(parent, name)
 	for _, test := range tests {
-		must(t, Save(dir, test))
+		insist.OK(t, Save(dir, test))
 	}
 	_, err := report.Write(dir)
-	must(t, err)
+	insist.OK(t, err)
 	return dir
 }

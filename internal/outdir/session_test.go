@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/internal/outdir/layout"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -22,9 +23,9 @@ func failedAt(name string, after time.Duration) report.Test {
 func open(t *testing.T, dir, suite string, tests ...report.Test) *Session {
 	t.Helper()
 	s, err := Open(dir, suite)
-	must(t, err)
+	insist.OK(t, err)
 	for _, test := range tests {
-		must(t, s.Save(test))
+		insist.OK(t, s.Save(test))
 	}
 	return s
 }
@@ -49,10 +50,10 @@ func startRun(t *testing.T, dir string) (kill func()) {
 	child := exec.Command(os.Args[0], dir)
 	child.Env = append(os.Environ(), "REPORT_TEST_LIVE=1")
 	_, err := child.StdinPipe()
-	must(t, err)
+	insist.OK(t, err)
 	out, err := child.StdoutPipe()
-	must(t, err)
-	must(t, child.Start())
+	insist.OK(t, err)
+	insist.OK(t, child.Start())
 	kill = func() {
 		_ = child.Process.Kill()
 		_ = child.Wait()
@@ -87,7 +88,7 @@ func TestALiveRunKeepsItsRecordsAndADeadOneIsReplaced(t *testing.T) {
 		closesWith(t, open(t, dir, second.suite), "no tests ran")
 		reportSays(t, dir, "the run did not finish; 1 test: 1 failed")
 		_, err := os.Stat(filepath.Join(dir, "first"))
-		must(t, err)
+		insist.OK(t, err)
 	}
 	kill()
 	closesWith(t, open(t, dir, "scenarios", testAt("second", 0)), "1 test: 1 passed")
@@ -104,7 +105,7 @@ func TestRunsThatOverlapShareAReportAndAreJudgedApart(t *testing.T) {
 	joined := testAt("from another process", 2)
 	joined.Suite = "scenarios"
 	joined.Session = second.ID()
-	must(t, Save(dir, joined))
+	insist.OK(t, Save(dir, joined))
 	closesWith(t, second, "2 tests: 2 passed")
 	closesWith(t, first, "1 test: 1 failed")
 	reportSays(t, dir, "3 tests: 1 failed, 2 passed")
@@ -113,7 +114,7 @@ func TestRunsThatOverlapShareAReportAndAreJudgedApart(t *testing.T) {
 func TestAnotherSuitesDamagedRecordIsNotThisRuns(t *testing.T) {
 	dir := t.TempDir()
 	theirs := report.Test{Suite: "theirs", Name: "a", Start: epoch}
-	must(t, layout.WriteAtomically(filepath.Join(dir, layout.RecordsDir, recordName(theirs)), []byte("{")))
+	insist.OK(t, layout.WriteAtomically(filepath.Join(dir, layout.RecordsDir, recordName(theirs)), []byte("{")))
 	closesWith(t, open(t, dir, "ours", testAt("b", 0)), "1 test: 1 passed")
 	reportSays(t, dir, "1 test: 1 passed; 1 unreadable record")
 }
@@ -121,7 +122,7 @@ func TestAnotherSuitesDamagedRecordIsNotThisRuns(t *testing.T) {
 func TestARunOutlivesTheEmptyingOfItsDirectory(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir, "scenarios", failedAt("a", 0))
-	must(t, os.RemoveAll(dir))
+	insist.OK(t, os.RemoveAll(dir))
 	closesWith(t, s, "1 test: 1 failed")
 	reportSays(t, dir, "1 test: 1 failed")
 }
@@ -145,11 +146,11 @@ func TestEveryFormatSaysThatARunDidNotFinish(t *testing.T) {
 	check("during the run", dir)
 	kill()
 	_, err := report.Write(dir)
-	must(t, err)
+	insist.OK(t, err)
 	check("written again after the kill", dir)
 
 	bare := filepath.Join(t.TempDir(), "kept.json")
-	must(t, os.Rename(filepath.Join(dir, layout.ReportFile), bare))
+	insist.OK(t, os.Rename(filepath.Join(dir, layout.ReportFile), bare))
 	for _, inputs := range [][]string{{dir}, {bare}, {dir, bare}} {
 		out := t.TempDir()
 		run, err := report.Merge(out, inputs...)

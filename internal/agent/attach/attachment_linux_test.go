@@ -10,6 +10,7 @@ import (
 
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -44,8 +45,8 @@ os.setuid(65534) # it could no longer open any of them
 		t.Errorf("%d hits, want 4; uncovered: %v", hits(), a.Uncovered())
 	}
 
-	must(t, a.Remove(t.Context()))
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
 	p.expect(`any(map(wrapped, mine + ["."]))`, "False")
 	p.expect("state()", state)
 	p.do(`child_writes(); os.write(f, b"3"); names += [e.name for e in listing]`)
@@ -62,8 +63,8 @@ os.mkdir(DIR + "/new"); os.chdir(DIR + "/new")
 files = gone, moved, odd = create("gone"), create("moved"), create("odd\n (deleted)")
 for f in files: os.write(f, b"kept")
 os.unlink("gone")`)
-	must(t, os.Rename(filepath.Join(r.dir, "new/moved"), filepath.Join(r.dir, "elsewhere")))
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, os.Rename(filepath.Join(r.dir, "new/moved"), filepath.Join(r.dir, "elsewhere")))
+	insist.OK(t, a.Remove(t.Context()))
 	p.expect(`{(wrapped(f), os.write(f, b"!"), os.pread(f, 9, 0)) for f in files}, os.getcwd() == DIR + "/new"`, "({(False, 1, b'kept!')}, True)")
 }
 
@@ -86,7 +87,7 @@ fcntl.flock(whole, fcntl.LOCK_EX); ofd_lock(ranged, 5, 10)`)
 	p.expect(`wrapped(whole), wrapped(ranged)`, "(True, True)")
 	verify(true, "flock", "ofd")
 	p.do(`late = create("late"); fcntl.flock(late, fcntl.LOCK_SH)`)
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
 	verify(true, "flock", "ofd", "late")
 	p.do(`ofd_lock(bystander, 0, 5); ofd_lock(bystander, 15); os.close(bystander)`)
 	verify(true, "ofd")
@@ -108,7 +109,7 @@ while not any("->" in l and ":%d " % os.fstat(wanted).st_ino in l for l in open(
 	a, _ := r.attach(p.pid)
 	testenv.Golden(t, "uncovered.txt", reasons(a.Uncovered())+"\n")
 	p.expect(`any(map(wrapped, [posix, second, gone, leased, wanted])), fcntl.fcntl(leased, fcntl.F_GETLEASE) == fcntl.F_WRLCK`, "(False, True)")
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
 	if !r.locked("posix") || !r.locked("wanted") {
 		t.Error("a lock was lost")
 	}
@@ -140,7 +141,7 @@ func TestDrainingIsNeverClean(t *testing.T) {
 				t.Error("the fault still hits")
 			}
 			p.do(c.release)
-			await(t, "the removal to finish", func() bool { return a.Remove(t.Context()) == nil })
+			insist.Eventually(t, "the removal to finish", func() bool { return a.Remove(t.Context()) == nil })
 			r.verifyUntouched(p.pid, table)
 		})
 	}
@@ -150,12 +151,12 @@ func TestRemovalDoesNotWaitForADelay(t *testing.T) {
 	r := newRig(t)
 	p := r.python(`f = create("f")`)
 	set := rules.NewSet()
-	must(t, set.Put("stall", faults.Fault{Delay: time.Hour, Ops: faults.All}, 1)) // which must not catch the swap either
+	insist.OK(t, set.Put("stall", faults.Fault{Delay: time.Hour, Ops: faults.All}, 1)) // which must not catch the swap either
 	a, err := Start(t.Context(), p.pid, r.dir, set, r.options())
-	must(t, err)
+	insist.OK(t, err)
 	p.do(`writer = Repeat(lambda n: os.write(f, b"x"))`)
-	await(t, "a stalled write", func() bool { return set.Stats("stall").Hits > 0 })
-	must(t, a.Remove(t.Context()))
+	insist.Eventually(t, "a stalled write", func() bool { return set.Stats("stall").Hits > 0 })
+	insist.OK(t, a.Remove(t.Context()))
 	p.expect("writer.advance()", "None")
 }
 
@@ -169,7 +170,7 @@ func TestAttachmentEndsWithItsNamespace(t *testing.T) {
 	case <-time.After(time.Minute):
 		t.Fatal("the attachment outlived the workload by a minute")
 	}
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
 	if left, _ := os.ReadDir(r.journals); len(left) > 0 {
 		t.Errorf("left: %v", left)
 	}
@@ -200,7 +201,7 @@ many = [create("many%d" % i) for i in range(600)]`)
 		if hits() == 0 {
 			t.Fatal("no hits")
 		}
-		must(t, a.Remove(t.Context()))
+		insist.OK(t, a.Remove(t.Context()))
 	}
 	p.expect("spawner.finish() == os.fstat(f).st_size, spawner.error", "(True, None)")
 }

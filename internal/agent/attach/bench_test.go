@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -43,7 +44,7 @@ def longest():
 				p.expect("all(map(wrapped, mine))", "True")
 				longest()
 				start := time.Now()
-				must(b, a.Remove(b.Context()))
+				insist.OK(b, a.Remove(b.Context()))
 				r.verifyUntouched(p.pid, table)
 				removal = append(removal, time.Since(start).Seconds()*1000)
 				removing = append(removing, longest())

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 func Test32BitProcessIsRefused(t *testing.T) {
@@ -20,12 +22,12 @@ func Test32BitProcessIsRefused(t *testing.T) {
 		elf.Header32{Ident: [16]byte{0x7f, 'E', 'L', 'F', 1, 1, 1}, Type: 2, Machine: 3, Version: 1, Entry: base + headers, Phoff: 52, Ehsize: 52, Phentsize: 32, Phnum: 1},
 		elf.Prog32{Type: 1, Vaddr: base, Filesz: headers + 9, Memsz: headers + 9, Flags: 5, Align: 4096},
 	})
-	must(t, err)
+	insist.OK(t, err)
 	r := newRig(t)
 	path := filepath.Join(r.base, "i386")
-	must(t, os.WriteFile(path, append(program, code...), 0o755))
+	insist.OK(t, os.WriteFile(path, append(program, code...), 0o755))
 	pid := r.start(exec.Command(path))
-	await(t, "it to pause", func() bool { return strings.HasPrefix(field(readProc(pid, "status"), "State"), "S") })
+	insist.Eventually(t, "it to pause", func() bool { return strings.HasPrefix(field(readProc(pid, "status"), "State"), "S") })
 	if got := r.refusal(pid, r.dir); !strings.Contains(got, "32-bit") {
 		t.Error(got)
 	}

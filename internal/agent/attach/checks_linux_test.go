@@ -14,6 +14,7 @@ import (
 
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -73,15 +74,15 @@ func TestThreadThatCannotStopIsRefused(t *testing.T) {
 	r := newRig(t)
 	p := r.python(`os.mkdir("../other"); f = create("../other/f")`)
 	set := rules.NewSet()
-	must(t, set.Put("hold", faults.Fault{Hold: true}, 1))
+	insist.OK(t, set.Put("hold", faults.Fault{Hold: true}, 1))
 	other, err := Start(t.Context(), p.pid, filepath.Join(r.base, "other"), set, r.options())
-	must(t, err)
+	insist.OK(t, err)
 	p.do(`writer = Repeat(lambda n: os.write(f, b"x"))`)
-	await(t, "a held write", func() bool { return set.Stats("hold").Held > 0 })
+	insist.Eventually(t, "a held write", func() bool { return set.Stats("hold").Held > 0 })
 	if got := r.refusal(p.pid, r.dir); !strings.Contains(got, "did not stop within 5s") {
 		t.Error(got)
 	}
-	must(t, other.Remove(t.Context()))
+	insist.OK(t, other.Remove(t.Context()))
 	p.expect("writer.advance()", "None")
 }
 
@@ -124,5 +125,5 @@ func TestNearlyFullTableIsEnough(t *testing.T) {
 	p := r.python(`files = [create("f%d" % i) for i in range(20)]; resource.setrlimit(resource.RLIMIT_NOFILE, (files[-1] + 5,) * 2)`)
 	a, _ := r.attach(p.pid)
 	p.expect("all(map(wrapped, files))", "True")
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sys/unix"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -44,8 +45,8 @@ func (r rig) cycle(pid int, clients ...func() error) {
 	table := r.mounts(pid)
 	for range testenv.Rounds(3, 50) {
 		a, hits := r.attach(pid)
-		await(r, "30 hits", func() bool { return hits() >= 30 || failed.Load() })
-		must(r, a.Remove(r.Context()))
+		insist.Eventually(r, "30 hits", func() bool { return hits() >= 30 || failed.Load() })
+		insist.OK(r, a.Remove(r.Context()))
 		r.verifyUntouched(pid, table)
 	}
 }
@@ -53,7 +54,7 @@ func (r rig) cycle(pid int, clients ...func() error) {
 // server starts a program whose log is shown if the test fails.
 func (r rig) server(who *syscall.Credential, name string, args ...string) *exec.Cmd {
 	log, err := os.CreateTemp(r.base, name+".log")
-	must(r, err)
+	insist.OK(r, err)
 	defer log.Close()
 	cmd := exec.Command(testenv.Program(r, name), args...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Credential: who}
@@ -69,11 +70,11 @@ func (r rig) server(who *syscall.Credential, name string, args ...string) *exec.
 func TestPostgreSQL(t *testing.T) {
 	r := newRig(t)
 	account, err := accounts.Lookup("postgres")
-	must(t, err)
+	insist.OK(t, err)
 	uid, _ := strconv.Atoi(account.Uid)
 	gid, _ := strconv.Atoi(account.Gid)
 	who := &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	must(t, os.Chown(r.dir, uid, gid))
+	insist.OK(t, os.Chown(r.dir, uid, gid))
 	run := func(name string, args ...string) (string, error) {
 		cmd := exec.Command(testenv.Program(t, name), args...)
 		cmd.Dir, cmd.Env, cmd.SysProcAttr = r.base, append(os.Environ(), "PGHOST="+r.base, "LC_ALL=C"), &syscall.SysProcAttr{Credential: who}
@@ -86,18 +87,18 @@ func TestPostgreSQL(t *testing.T) {
 	need := func(name string, args ...string) string {
 		t.Helper()
 		out, err := run(name, args...)
-		must(t, err)
+		insist.OK(t, err)
 		return out
 	}
 	start := func() *exec.Cmd {
 		cmd := r.server(who, "postgres", "-D", r.dir, "-k", r.base, "-c", "listen_addresses=", "-c", "restart_after_crash=off",
 			"-c", "shared_buffers=2MB", "-c", "max_wal_size=4MB", "-c", "min_wal_size=2MB", "-c", "log_checkpoints=off")
-		await(t, "PostgreSQL to start", func() bool { _, err := run("psql", "-c", "select"); return err == nil })
+		insist.Eventually(t, "PostgreSQL to start", func() bool { _, err := run("psql", "-c", "select"); return err == nil })
 		return cmd
 	}
 	stop := func(cmd *exec.Cmd, signal unix.Signal) {
-		must(t, cmd.Process.Signal(signal))
-		must(t, cmd.Wait())
+		insist.OK(t, cmd.Process.Signal(signal))
+		insist.OK(t, cmd.Wait())
 	}
 	need("initdb", "--no-sync", "--data-checksums", "--wal-segsize=1", "--auth=trust", r.dir)
 	server := start()
@@ -133,13 +134,13 @@ func TestRedis(t *testing.T) {
 	start := func() (*exec.Cmd, *redis.Client) {
 		cmd := r.server(nil, "redis-server", "--port", "0", "--unixsocket", socket, "--appendonly", "yes", "--appendfsync", "always",
 			"--auto-aof-rewrite-min-size", "4kb") // so that it forks and renames all the time
-		await(t, "Redis to listen", func() bool {
+		insist.Eventually(t, "Redis to listen", func() bool {
 			conn, err := net.Dial("unix", socket)
 			return err == nil && conn.Close() == nil
 		})
 		client := redis.NewClient(&redis.Options{Network: "unix", Addr: socket, MaxRetries: -1, ReadTimeout: -1})
 		t.Cleanup(func() { client.Close() })
-		await(t, "Redis to load", func() bool { return client.DBSize(t.Context()).Err() == nil })
+		insist.Eventually(t, "Redis to load", func() bool { return client.DBSize(t.Context()).Err() == nil })
 		return cmd, client
 	}
 	server, client := start()
@@ -162,7 +163,7 @@ func TestEtcd(t *testing.T) {
 	r := newRig(t)
 	address := func() string {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		insist.OK(t, err)
 		defer l.Close()
 		return "http://" + l.Addr().String()
 	}
@@ -184,7 +185,7 @@ func TestEtcd(t *testing.T) {
 	start := func() *exec.Cmd {
 		cmd := r.server(nil, "etcd", "--data-dir", r.dir, "--listen-client-urls", clients, "--advertise-client-urls", clients, "--listen-peer-urls", peers,
 			"--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers, "--snapshot-count", "50")
-		await(t, "etcd to start", func() bool { _, err := call("range", all); return err == nil })
+		insist.Eventually(t, "etcd to start", func() bool { _, err := call("range", all); return err == nil })
 		return cmd
 	}
 	server := start()
@@ -221,12 +222,12 @@ func TestMariaDB(t *testing.T) {
 	need := func(sql string) string {
 		t.Helper()
 		out, err := query(sql)
-		must(t, err)
+		insist.OK(t, err)
 		return out
 	}
 	start := func() *exec.Cmd {
 		cmd := r.server(nil, "mariadbd", options...)
-		await(t, "MariaDB to start", func() bool { _, err := query("select 1"); return err == nil })
+		insist.Eventually(t, "MariaDB to start", func() bool { _, err := query("select 1"); return err == nil })
 		return cmd
 	}
 	create := func(suffix string) { // a MyISAM table's data file is empty at first
@@ -249,7 +250,7 @@ func TestMariaDB(t *testing.T) {
 		t.Error("a write to a table that was already open was not hit")
 	}
 	create("1")
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
 	r.verifyUntouched(server.Process.Pid, table)
 
 	rows := 1

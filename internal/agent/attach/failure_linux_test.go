@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 var steps = []string{
@@ -57,8 +58,8 @@ func TestFailureAtEachStepRollsBack(t *testing.T) {
 			r.plant(step, "fail")
 			a, err := Start(t.Context(), p.pid, r.dir, rules.NewSet(), r.options())
 			if strings.HasPrefix(step, "remove/") {
-				must(t, err)
-				must(t, a.Remove(t.Context())) // its next sweep succeeds
+				insist.OK(t, err)
+				insist.OK(t, a.Remove(t.Context())) // its next sweep succeeds
 			} else if a != nil || err == nil || !strings.Contains(err.Error(), "planted failure") {
 				t.Fatalf("got %v, %v", a, err)
 			}
@@ -79,8 +80,8 @@ func TestKeeperKilledAtEachStep(t *testing.T) {
 			}
 			a, err := Start(t.Context(), p.pid, r.dir, rules.NewSet(), r.options())
 			if step == "idle" {
-				must(t, err)
-				must(t, a.keeper.cmd.Process.Kill())
+				insist.OK(t, err)
+				insist.OK(t, a.keeper.cmd.Process.Kill())
 				<-a.Broken()
 			}
 			if err == nil {
@@ -110,11 +111,11 @@ func TestServerKilledAtEachStep(t *testing.T) {
 				if victim == "both" {
 					p.expect("1 + 1", "2") // it runs with nobody's help
 					var orphans []Orphan
-					await(t, "an orphan", func() bool { orphans, _ = Orphans(r.journals); return len(orphans) == 1 })
+					insist.Eventually(t, "an orphan", func() bool { orphans, _ = Orphans(r.journals); return len(orphans) == 1 })
 					_, err := Repair(t.Context(), orphans[0].Journal)
-					must(t, err)
+					insist.OK(t, err)
 				}
-				await(t, "the journal to go", func() bool { left, _ := os.ReadDir(r.journals); return len(left) == 0 })
+				insist.Eventually(t, "the journal to go", func() bool { left, _ := os.ReadDir(r.journals); return len(left) == 0 })
 				p.verifyLedger(table)
 			})
 		}
@@ -128,7 +129,7 @@ func TestRepairLeavesALiveAttachmentAloneAndTheKeeperRepairsADeadOne(t *testing.
 	server := &exec.Cmd{Path: "/proc/self/exe", Args: []string{"server", strconv.Itoa(p.pid), r.dir, r.journals}}
 	_, _ = server.StdinPipe()
 	out, _ := server.StdoutPipe()
-	must(t, server.Start())
+	insist.OK(t, server.Start())
 	defer func() { _ = server.Process.Kill(); _ = server.Wait() }()
 	if line, _ := bufio.NewReader(out).ReadString('\n'); line != "attached\n" {
 		t.Fatal(line)
@@ -138,9 +139,9 @@ func TestRepairLeavesALiveAttachmentAloneAndTheKeeperRepairsADeadOne(t *testing.
 	}
 	journals, _ := filepath.Glob(filepath.Join(r.journals, journalPattern))
 	_, err := Repair(t.Context(), journals[0])
-	must(t, err)
+	insist.OK(t, err)
 	p.expect("writer.advance(), wrapped(f)", "(None, True)")
-	must(t, server.Process.Kill())
-	await(t, "the journal to go", func() bool { left, _ := os.ReadDir(r.journals); return len(left) == 0 })
+	insist.OK(t, server.Process.Kill())
+	insist.Eventually(t, "the journal to go", func() bool { left, _ := os.ReadDir(r.journals); return len(left) == 0 })
 	p.verifyLedger(table)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -23,7 +24,7 @@ func (p *python) serveWithin(limit int) (said string, remove func() string) {
 	}
 	in, _ := server.StdinPipe()
 	out, _ := server.StdoutPipe()
-	must(p, server.Start())
+	insist.OK(p, server.Start())
 	p.Cleanup(func() { _ = server.Process.Kill(); _ = server.Wait() })
 	lines := bufio.NewReader(out)
 	said, _ = lines.ReadString('\n')
@@ -88,6 +89,6 @@ func TestMoreFilesThanTheServerCanHoldAreRefusedBeforeAnyFreeze(t *testing.T) {
 	if said, _ := p.serveWithin(500); !strings.Contains(said, "cannot attach: the workload's open files would take 510 of Treacle's file descriptors") {
 		t.Error(said)
 	}
-	must(t, os.Remove(filepath.Join(r.journals, "attach-prepared")))
+	insist.OK(t, os.Remove(filepath.Join(r.journals, "attach-prepared")))
 	p.expect("state()", "{(False, False, 1)}")
 }

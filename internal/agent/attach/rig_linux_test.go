@@ -20,6 +20,7 @@ import (
 
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -84,27 +85,11 @@ type rig struct {
 
 func newRig(t testing.TB) rig {
 	base, err := os.MkdirTemp("", "attach") // t.TempDir is closed to other users, and too long for a socket
-	must(t, err)
+	insist.OK(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(base) })
 	r := rig{t, base, filepath.Join(base, "data"), filepath.Join(base, "journals")}
-	must(t, errors.Join(os.Chmod(base, 0o777), os.Mkdir(r.dir, 0o755), os.Mkdir(r.journals, 0o700)))
+	insist.OK(t, errors.Join(os.Chmod(base, 0o777), os.Mkdir(r.dir, 0o755), os.Mkdir(r.journals, 0o700)))
 	return r
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func await(t testing.TB, what string, met func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !met(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited a minute for %s", what)
-		}
-	}
 }
 
 // start runs a command in the data directory and in a private mount namespace, and ends its group with the test.
@@ -113,7 +98,7 @@ func (r rig) start(cmd *exec.Cmd) int {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Unshareflags, cmd.SysProcAttr.Setpgid, cmd.Dir = unix.CLONE_NEWNS, true, r.dir
-	must(r, cmd.Start())
+	insist.OK(r, cmd.Start())
 	r.Cleanup(func() { kill(cmd) })
 	return cmd.Process.Pid
 }
@@ -136,7 +121,7 @@ type python struct {
 
 func (r rig) python(program string) *python {
 	script, err := filepath.Abs("testdata/workload.py")
-	must(r, err)
+	insist.OK(r, err)
 	cmd := exec.Command(testenv.Program(r, "python3"), "-uS", script)
 	cmd.Stderr = os.Stderr
 	in, _ := cmd.StdinPipe()
@@ -150,12 +135,12 @@ func (r rig) python(program string) *python {
 // do runs statements or an expression, and returns the value as text.
 func (p *python) do(code string) string {
 	p.Helper()
-	must(p, json.NewEncoder(p.in).Encode(code))
+	insist.OK(p, json.NewEncoder(p.in).Encode(code))
 	if !p.out.Scan() {
 		p.Fatalf("the workload died in: %s", code)
 	}
 	var result struct{ Value, Error string }
-	must(p, json.Unmarshal(p.out.Bytes(), &result))
+	insist.OK(p, json.Unmarshal(p.out.Bytes(), &result))
 	if result.Error != "" {
 		p.Fatalf("%s\n%s", code, result.Error)
 	}
@@ -175,15 +160,15 @@ func (r rig) options() Options { return Options{Journals: r.journals, Owner: "te
 func (r rig) attach(pid int) (*Attachment, func() int64) {
 	r.Helper()
 	set := rules.NewSet()
-	must(r, set.Put("slow", faults.Fault{Delay: time.Millisecond, Ops: faults.Write | faults.Fsync}, 1))
+	insist.OK(r, set.Put("slow", faults.Fault{Delay: time.Millisecond, Ops: faults.Write | faults.Fsync}, 1))
 	a, err := Start(context.Background(), pid, r.dir, set, r.options())
-	must(r, err)
+	insist.OK(r, err)
 	r.Cleanup(func() { _ = a.Remove(context.Background()) })
 	return a, func() int64 { return set.Stats("slow").Hits }
 }
 
 func (r rig) plant(step, action string) {
-	must(r, os.WriteFile(filepath.Join(r.journals, strings.ReplaceAll(step, "/", "-")), []byte(action), 0o600))
+	insist.OK(r, os.WriteFile(filepath.Join(r.journals, strings.ReplaceAll(step, "/", "-")), []byte(action), 0o600))
 }
 
 // during runs change, and does something while the keeper waits at one of its steps.
@@ -193,7 +178,7 @@ func (r rig) during(step string, meanwhile func(), change func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- change() }()
 	reached := filepath.Join(r.journals, strings.ReplaceAll(step, "/", "-")+".reached")
-	await(r, step, func() bool { _, err := os.Stat(reached); return err == nil })
+	insist.Eventually(r, step, func() bool { _, err := os.Stat(reached); return err == nil })
 	func() {
 		defer os.Remove(reached)
 		meanwhile()
@@ -229,7 +214,7 @@ func (r rig) verifyUntouched(pid int, table string) {
 func (r rig) verifyRunning(pid int) {
 	r.Helper()
 	members, err := site{Namespace: namespaceOf(pid)}.members()
-	must(r, err)
+	insist.OK(r, err)
 	for _, member := range members {
 		tids, _ := numbers(proc(member, "task"))
 		for _, tid := range tids {
@@ -244,14 +229,14 @@ func (r rig) verifyRunning(pid int) {
 // locked reports whether someone holds a flock or a record lock on the real file.
 func (r rig) locked(name string) bool {
 	f, err := os.OpenFile(filepath.Join(r.dir, name), os.O_RDWR, 0)
-	must(r, err)
+	insist.OK(r, err)
 	defer f.Close()
 	probe := unix.Flock_t{Type: unix.F_WRLCK}
-	must(r, unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &probe))
+	insist.OK(r, unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &probe))
 	if probe.Type != unix.F_UNLCK || unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return true
 	}
-	must(r, unix.Flock(int(f.Fd()), unix.LOCK_UN)) // a child that is being started may share f
+	insist.OK(r, unix.Flock(int(f.Fd()), unix.LOCK_UN)) // a child that is being started may share f
 	return false
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -44,7 +45,7 @@ before, churn = Writer(), Repeat(brief)`)
 				}
 				p.do("after = Writer()")
 				p.expect("[w.advance() for w in (before, during, after)], during.close(), after.close()", "([None, None, None], None, None)")
-				await(t, "the removal to finish", func() bool { return a.Remove(t.Context()) == nil })
+				insist.Eventually(t, "the removal to finish", func() bool { return a.Remove(t.Context()) == nil })
 				r.verifyUntouched(p.pid, table)
 			}
 			p.do("commits = churn.finish() + commits")
@@ -77,7 +78,7 @@ func TestConnectionBegunJustBeforeTheMountKeepsItsLocks(t *testing.T) {
 	r := newRig(t)
 	p := r.latecomer("wal")
 	var a *Attachment
-	must(t, r.during("attach/frozen", func() { p.do("early = connect()") }, func() (err error) {
+	insist.OK(t, r.during("attach/frozen", func() { p.do("early = connect()") }, func() (err error) {
 		a, err = Start(t.Context(), p.pid, r.dir, rules.NewSet(), r.options())
 		return err
 	}))
@@ -86,7 +87,7 @@ func TestConnectionBegunJustBeforeTheMountKeepsItsLocks(t *testing.T) {
 	p.do(`early.execute("begin immediate"); late.close(); late = connect()`) // that close must not drop the other's lock
 	p.expect(`subprocess.run(["sqlite3", DIR + "/db", "insert into t values (2)"], stderr=subprocess.DEVNULL).returncode != 0`, "True")
 	p.do("early.close(); late.close()")
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
 	p.expect("rows()", "2")
 }
 
@@ -97,7 +98,7 @@ func TestConnectionBegunJustBeforeTheUnmountKeepsItsLocks(t *testing.T) {
 			r := newRig(t)
 			p := r.latecomer("wal")
 			a, _ := r.attach(p.pid)
-			must(t, r.during(step, func() {
+			insist.OK(t, r.during(step, func() {
 				p.do(`made = []; opener = threading.Thread(target=lambda: made.append(connect("` + name + `"))); opener.start()`)
 				p.do(`opener.join(0.3)`) // it waits at the server's door, unless that is broken
 			}, func() error { return a.Remove(t.Context()) }))
@@ -136,7 +137,7 @@ func TestMountStaysForAConnectionThatMayYetOpenItsIndex(t *testing.T) {
 			p.do("late = connect()")
 			p.expect("exclusive(early, late)", "True")
 			p.do("early.close(); late.close()")
-			await(t, "the removal to finish", func() bool { return remove() == nil })
+			insist.Eventually(t, "the removal to finish", func() bool { return remove() == nil })
 			r.verifyUntouched(p.pid, table)
 			p.expect("rows()", "2")
 		})
@@ -154,7 +155,7 @@ def request(n):
     c = sqlite3.connect(DIR + "/db", timeout=600); c.execute("select * from t").fetchall(); time.sleep(0.03 + n % 7 / 500); c.close()
 workers = [Repeat(request) for _ in range(4)]`)
 	p.expect("{w.advance() for w in workers}", "{None}")
-	await(t, "the removal to finish", func() bool { return a.Remove(t.Context()) == nil })
+	insist.Eventually(t, "the removal to finish", func() bool { return a.Remove(t.Context()) == nil })
 	p.expect("{w.advance() for w in workers}", "{None}")
 }
 
@@ -171,7 +172,7 @@ headless = table("headless", bytes(8192)); ofd_lock(headless, (1 << 30) + 2, 510
 		t.Errorf("not covered:\n%s\nwant:\n%s", got, want)
 	}
 	p.expect("all(map(wrapped, [zeros, records, odd]))", "True")
-	must(t, a.Remove(t.Context()))
+	insist.OK(t, a.Remove(t.Context()))
 }
 
 func TestTextIsFoundAcrossTheEdgeOfARead(t *testing.T) {
@@ -180,7 +181,7 @@ func TestTextIsFoundAcrossTheEdgeOfARead(t *testing.T) {
 		strings.Repeat("x", 1<<20-7) + sqliteMagic:     true,
 		strings.Repeat("x", 1<<20) + "SQLite format 2": false,
 	} {
-		must(t, os.WriteFile(path, []byte(content), 0o600))
+		insist.OK(t, os.WriteFile(path, []byte(content), 0o600))
 		if got, err := fileContains(path, sqliteMagic); got != want || err != nil {
 			t.Errorf("got %t, %v, want %t", got, err, want)
 		}

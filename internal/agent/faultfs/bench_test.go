@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -31,13 +32,13 @@ func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsec
 func chaosBlade(b *testing.B) (dir, address string) {
 	testenv.Program(b, "fusermount")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(b, err)
-	check(b, listener.Close())
+	insist.OK(b, err)
+	insist.OK(b, listener.Close())
 	real, dir, address := publicDir(b), publicDir(b), listener.Addr().String()
 	before := stat(b, dir).Dev
 	start(b, exec.Command(testenv.Program(b, "hookfs"), "--address="+address, "--original="+real, "--mountpoint="+dir))
-	await(b, "hookfs to mount", func() bool { return stat(b, dir).Dev != before })
-	b.Cleanup(func() { check(b, unix.Unmount(dir, unix.MNT_DETACH)) })
+	insist.Eventually(b, "hookfs to mount", func() bool { return stat(b, dir).Dev != before })
+	b.Cleanup(func() { insist.OK(b, unix.Unmount(dir, unix.MNT_DETACH)) })
 	return dir, address
 }
 
@@ -58,7 +59,7 @@ func writing(size int, sync bool) workload {
 
 func warmReading(b *testing.B, dir string) func() error {
 	f, buf := open(b, filepath.Join(dir, "read"), 0), aligned(b, 4096)
-	check(b, errOf(f.Write(buf)))
+	insist.OK(b, errOf(f.Write(buf)))
 	fd := int(f.Fd())
 	return func() error { return errOf(unix.Pread(fd, buf, 0)) }
 }
@@ -73,7 +74,7 @@ func openAndClose(path string, flags int) error {
 
 func opening(b *testing.B, dir string) func() error {
 	path := filepath.Join(dir, "open")
-	check(b, os.WriteFile(path, nil, 0o644))
+	insist.OK(b, os.WriteFile(path, nil, 0o644))
 	return func() error { return openAndClose(path, unix.O_RDONLY) }
 }
 
@@ -153,7 +154,7 @@ func BenchmarkLargeWriteUnderDelay(b *testing.B) {
 		testenv.AtMost(b, fmt.Sprintf("unaligned 1 MiB write under 20 ms, %s mode", cache), write(v.Dir, 100), 25, "ms")
 	}
 	dir, address := chaosBlade(b)
-	await(b, "hookfs to take a fault", func() bool {
+	insist.Eventually(b, "hookfs to take a fault", func() bool {
 		reply, err := http.Post("http://"+address+"/inject", "application/json", strings.NewReader(`{"methods":["write"],"delay":20}`))
 		return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
 	})
@@ -179,13 +180,13 @@ func BenchmarkServerMemory(b *testing.B) {
 		for i := from; i < to; i++ {
 			dir := v.path(fmt.Sprint(i / 1000))
 			if i%1000 == 0 {
-				check(b, os.Mkdir(dir, 0o755))
+				insist.OK(b, os.Mkdir(dir, 0o755))
 			}
-			check(b, os.WriteFile(filepath.Join(dir, fmt.Sprint(i)), []byte("x"), 0o644))
+			insist.OK(b, os.WriteFile(filepath.Join(dir, fmt.Sprint(i)), []byte("x"), 0o644))
 		}
 		_, peak, _ := strings.Cut(contents(b, fmt.Sprintf("/proc/%d/status", v.pid)), "VmHWM:")
 		var kib float64
-		check(b, errOf(fmt.Sscan(peak, &kib)))
+		insist.OK(b, errOf(fmt.Sscan(peak, &kib)))
 		return kib / 1024
 	}
 	small := peakAfter(0, 10_000)

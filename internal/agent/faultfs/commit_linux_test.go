@@ -9,14 +9,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // mapShared maps the start of a file until the test ends.
 func mapShared(t *testing.T, f *os.File, size int) []byte {
 	t.Helper()
 	mapped, err := unix.Mmap(int(f.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	check(t, err)
-	t.Cleanup(func() { check(t, unix.Munmap(mapped)) })
+	insist.OK(t, err)
+	t.Cleanup(func() { insist.OK(t, unix.Munmap(mapped)) })
 	return mapped
 }
 
@@ -24,7 +25,7 @@ func mapShared(t *testing.T, f *os.File, size int) []byte {
 func (v *volume) sized(name string, flags, size int) *os.File {
 	v.t.Helper()
 	f := v.open(name, flags)
-	check(v.t, f.Truncate(int64(size)))
+	insist.OK(v.t, f.Truncate(int64(size)))
 	return f
 }
 
@@ -32,7 +33,7 @@ func TestDefaultFaultsReachEveryWayToCommit(t *testing.T) {
 	// Each way does all that it can before the fault, and returns the call that commits.
 	synced := func(sync func(fd int) error) func(*testing.T, *os.File) func() error {
 		return func(t *testing.T, f *os.File) func() error {
-			check(t, writer(f, block)())
+			insist.OK(t, writer(f, block)())
 			return func() error { return sync(int(f.Fd())) }
 		}
 	}
@@ -71,7 +72,7 @@ func TestDefaultFaultsReachEveryWayToCommit(t *testing.T) {
 			commit = way.prepare(t, f)
 			v.inject(faults.Fault{Errno: faults.EIO})
 			defer v.remove("")
-			wantErr(t, "a commit", commit(), unix.EIO)
+			insist.Is(t, "a commit", commit(), unix.EIO)
 		})
 	}
 }
@@ -89,10 +90,10 @@ func TestAdjoiningAsynchronousWritesEachHit(t *testing.T) {
 				for i := range writes {
 					// A disk with large sectors refuses the small writes, after the fault has hit them.
 					if _, err := q(outward, int(f.Fd()), buf[:size], int64(i*size)); size == block || !errors.Is(err, unix.EINVAL) {
-						check(t, err)
+						insist.OK(t, err)
 					}
 				}
-				wantEqual(t, name+": hits", v.remove("").Hits, writes)
+				insist.Equal(t, name+": hits", v.remove("").Hits, writes)
 			}
 		}
 	})

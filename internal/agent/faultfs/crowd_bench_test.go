@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -36,7 +37,7 @@ func BenchmarkCrowd(b *testing.B) {
 				v.inject(faults.Fault{Path: "slow*", Delay: delay})
 				wait := startTogether(b, writes)
 				start := time.Now()
-				await(b, "every caller to sleep", func() bool { return v.stats("").Hits == callers })
+				insist.Eventually(b, "every caller to sleep", func() bool { return v.stats("").Hits == callers })
 				if time.Since(start) > delay/2 {
 					b.Errorf("the callers took %v to fall asleep, which leaves too little of %v to measure", time.Since(start), delay)
 				}
@@ -71,7 +72,7 @@ func startTogether(b *testing.B, calls []func() error) (wait func() []time.Durat
 	}
 	return func() []time.Duration {
 		group.Wait()
-		check(b, errors.Join(errs...))
+		insist.OK(b, errors.Join(errs...))
 		return took
 	}
 }

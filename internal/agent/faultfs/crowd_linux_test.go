@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // LiveMemory is the server's heap and stacks after a collection.
@@ -27,7 +28,7 @@ func (r *Remote) LiveMemory(_ bool, bytes *uint64) error {
 // serverFigure reads a number from one of the server's files in /proc.
 func (v *volume) serverFigure(file, name string) (figure float64) {
 	_, rest, _ := strings.Cut(contents(v.t, fmt.Sprintf("/proc/%d/%s", v.pid, file)), name+":")
-	check(v.t, errOf(fmt.Sscan(rest, &figure)))
+	insist.OK(v.t, errOf(fmt.Sscan(rest, &figure)))
 	return figure
 }
 
@@ -83,12 +84,12 @@ func TestDeepQueueWaitsAllAtOnceAndCheaply(t *testing.T) {
 			copy(data[i*block:], bytes.Repeat(fmt.Appendf(nil, "%8d", i), block/8))
 		}
 		f := v.open("deep", unix.O_DIRECT)
-		check(t, f.Truncate(2*depth*block))
+		insist.OK(t, f.Truncate(2*depth*block))
 		v.inject(faults.Fault{Path: "deep", Hold: true})
 		defer v.remove("")
 		wait := writeDeeply(t, f, data)
-		await(t, "every write to be held", func() bool { return v.stats("").Held == depth })
-		check(t, os.WriteFile(v.path("unselected"), []byte("x"), 0o644))
+		insist.Eventually(t, "every write to be held", func() bool { return v.stats("").Held == depth })
+		insist.OK(t, os.WriteFile(v.path("unselected"), []byte("x"), 0o644))
 
 		var memory uint64
 		v.call("LiveMemory", true, &memory)
@@ -99,7 +100,7 @@ func TestDeepQueueWaitsAllAtOnceAndCheaply(t *testing.T) {
 		// The server reads /proc to learn of a killed caller. A slow machine allows more reads, never fewer.
 		awaitReads := func() float64 {
 			before := v.serverFigure("io", "syscr")
-			await(t, "checks for killed callers", func() bool { return v.serverFigure("io", "syscr") > before+500 })
+			insist.Eventually(t, "checks for killed callers", func() bool { return v.serverFigure("io", "syscr") > before+500 })
 			return v.serverFigure("io", "syscr") - before
 		}
 		awaitReads() // turns that were dealt while the server was busy are taken all at once
@@ -110,10 +111,10 @@ func TestDeepQueueWaitsAllAtOnceAndCheaply(t *testing.T) {
 		}
 
 		v.remove("")
-		check(t, wait())
+		insist.OK(t, wait())
 		stored := contents(t, v.real("deep"))
 		for i := range depth {
-			wantEqual(t, fmt.Sprint("block ", i, " is as written"), stored[2*i*block:][:block] == string(data[i*block:][:block]), true)
+			insist.Equal(t, fmt.Sprint("block ", i, " is as written"), stored[2*i*block:][:block] == string(data[i*block:][:block]), true)
 		}
 	})
 }
@@ -124,14 +125,14 @@ func TestWakingCrowdTakesFewThreads(t *testing.T) {
 	disk := wrap(t, Mounting{})
 	v := wrap(t, Mounting{Real: disk.Dir})
 	f := v.open("deep", unix.O_DIRECT)
-	check(t, f.Truncate(2*depth*block))
+	insist.OK(t, f.Truncate(2*depth*block))
 	v.inject(faults.Fault{Hold: true})
 	defer v.remove("")
 	wait := writeDeeply(t, f, aligned(t, depth*block))
 	v.awaitHits(depth)
 	disk.inject(faults.Fault{Delay: ms})
 	v.remove("")
-	check(t, wait())
+	insist.OK(t, wait())
 	if threads := v.serverFigure("status", "Threads"); threads > depth/2 {
 		t.Errorf("the server has %.0f threads after %d writes woke together", threads, depth)
 	}

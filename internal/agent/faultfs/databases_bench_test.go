@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -46,7 +47,7 @@ func reported(b *testing.B, cmd *exec.Cmd, pattern string) float64 {
 		b.Fatalf("%v printed nothing like %q:\n%s", cmd, pattern, out)
 	}
 	figure, err := strconv.ParseFloat(match[1], 64)
-	check(b, err)
+	insist.OK(b, err)
 	return figure
 }
 

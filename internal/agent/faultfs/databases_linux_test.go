@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -50,14 +51,14 @@ func cycle(t *testing.T, v *volume, writers ...func(key int64) error) (acknowled
 	}
 	for round := 0; round < testenv.Rounds(5, 100) && failed.Err() == nil; round++ {
 		v.inject(harmless[round%len(harmless)])
-		await(t, "a hit", func() bool { return v.stats("").Hits > 0 || failed.Err() != nil })
+		insist.Eventually(t, "a hit", func() bool { return v.stats("").Hits > 0 || failed.Err() != nil })
 		time.Sleep(20 * ms) // the length of the fault
 		v.remove("")
 		before := done.Load()
-		await(t, "writes to resume", func() bool { return done.Load() > before+5 || failed.Err() != nil })
+		insist.Eventually(t, "writes to resume", func() bool { return done.Load() > before+5 || failed.Err() != nil })
 	}
 	stop.Store(true)
-	check(t, group.Wait())
+	insist.OK(t, group.Wait())
 	t.Logf("%d writes were acknowledged", last.Load())
 	return last.Load()
 }
@@ -95,11 +96,11 @@ func TestSQLiteLosesNothing(t *testing.T) {
 		}
 		n := cycle(t, v, writers...)
 		for _, shell := range shells {
-			check(t, shell.Process.Kill())
+			insist.OK(t, shell.Process.Kill())
 			_ = shell.Wait()
 		}
 		got := output(t, exec.Command(sqlite, v.Real+"/db", "pragma integrity_check; select count(*), max(k) from t"))
-		wantEqual(t, "the real database", got, fmt.Sprintf("ok\n%d|%d", n, n))
+		insist.Equal(t, "the real database", got, fmt.Sprintf("ok\n%d|%d", n, n))
 	})
 }
 
@@ -115,7 +116,7 @@ func asUser(t testing.TB, dir, program string, args ...string) *exec.Cmd {
 func serveUntilCrash(t testing.TB, cmd *exec.Cmd, ready func() bool) (crash func(syscall.Signal)) {
 	var log bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &log, &log
-	check(t, cmd.Start())
+	insist.OK(t, cmd.Start())
 	crash = func(s syscall.Signal) {
 		if cmd.ProcessState == nil {
 			_ = syscall.Kill(-cmd.Process.Pid, s)
@@ -127,7 +128,7 @@ func serveUntilCrash(t testing.TB, cmd *exec.Cmd, ready func() bool) (crash func
 			t.Logf("%v:\n%s", cmd, &log)
 		}
 	})
-	await(t, cmd.Path+" to start", ready)
+	insist.Eventually(t, cmd.Path+" to start", ready)
 	return crash
 }
 
@@ -146,11 +147,11 @@ func TestPostgreSQLLosesNothing(t *testing.T) {
 		}
 		crash := serve(v.Dir)
 		defer v.remove("")
-		check(t, errOf(conn.Exec(ctx, "create table t(k bigint primary key, v text)")))
+		insist.OK(t, errOf(conn.Exec(ctx, "create table t(k bigint primary key, v text)")))
 		var writers []func(int64) error
 		for range 3 {
 			own := conn
-			check(t, connect(v.Dir))
+			insist.OK(t, connect(v.Dir))
 			writers = append(writers, func(key int64) error {
 				if key%50 == 0 {
 					if _, err := own.Exec(ctx, "checkpoint"); err != nil {
@@ -165,8 +166,8 @@ func TestPostgreSQLLosesNothing(t *testing.T) {
 
 		stop := serve(v.Real)
 		var count, last int64
-		check(t, conn.QueryRow(ctx, "select count(*), max(k) from t").Scan(&count, &last))
-		wantEqual(t, "rows and the last key", [2]int64{count, last}, [2]int64{n, n})
+		insist.OK(t, conn.QueryRow(ctx, "select count(*), max(k) from t").Scan(&count, &last))
+		insist.Equal(t, "rows and the last key", [2]int64{count, last}, [2]int64{n, n})
 		stop(syscall.SIGINT)
 		output(t, asUser(t, v.Real, "pg_checksums", "--check", "data"))
 	})
@@ -191,6 +192,6 @@ func TestRedisLosesNothing(t *testing.T) {
 		crash(syscall.SIGKILL)
 
 		client, _ = serve(v.Real)
-		wantEqual(t, "keys after a crash", client.DBSize(ctx).Val(), n)
+		insist.Equal(t, "keys after a crash", client.DBSize(ctx).Val(), n)
 	})
 }

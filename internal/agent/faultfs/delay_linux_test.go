@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -63,22 +64,22 @@ func TestOneDelayForEachCall(t *testing.T) {
 				atLeast(t, c.name, timed(t, func() error { return errOf(f.WriteAt(buf[c.skew:][:size], at)) }), 5*ms)
 				at += int64(size)
 			}
-			wantEqual(t, c.name+": hits", v.remove("").Hits, int64(len(c.sizes)))
+			insist.Equal(t, c.name+": hits", v.remove("").Hits, int64(len(c.sizes)))
 		}
 	})
 }
 
 func TestReadsHitByMode(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
-		check(t, os.WriteFile(v.real("f"), make([]byte, 1<<20), 0o644))
+		insist.OK(t, os.WriteFile(v.real("f"), make([]byte, 1<<20), 0o644))
 		f, buf := v.open("f", 0), aligned(t, 2<<20)[100:][:1<<20]
 		read := func() error { return errOf(f.ReadAt(buf, 0)) }
 		v.inject(faults.Fault{Ops: faults.Read, Delay: 2 * ms})
 		atLeast(t, "a cold read", timed(t, read), 2*ms)
 		cold := v.stats("").Hits
-		check(t, repeat(20, read)())
+		insist.OK(t, repeat(20, read)())
 		if warm := v.stats("").Hits - cold; v.Cache == faults.Direct {
-			wantEqual(t, "hits of warm reads", warm, 20)
+			insist.Equal(t, "hits of warm reads", warm, 20)
 		} else if warm >= 20*cold {
 			t.Errorf("20 warm reads had %d hits, and a cold one %d", warm, cold)
 		}
@@ -88,7 +89,7 @@ func TestReadsHitByMode(t *testing.T) {
 func TestFsyncCoversDirectoriesAndSynchronousWrites(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		dir, err := os.Open(v.Dir)
-		check(t, err)
+		insist.OK(t, err)
 		defer dir.Close()
 		plain := v.open("f", 0)
 		v.inject(faults.Fault{Ops: faults.Fsync, Delay: 5 * ms})
@@ -99,8 +100,8 @@ func TestFsyncCoversDirectoriesAndSynchronousWrites(t *testing.T) {
 		} {
 			atLeast(t, name, timed(t, do), 5*ms)
 		}
-		check(t, writer(plain, 10)())
-		wantEqual(t, "hits", v.stats("").Hits, 6)
+		insist.OK(t, writer(plain, 10)())
+		insist.Equal(t, "hits", v.stats("").Hits, 6)
 	})
 }
 
@@ -121,16 +122,16 @@ func TestDelayShapes(t *testing.T) {
 	atLeast(t, "the slowest call with a tail", slices.Max(sample(faults.Fault{Delay: ms / 10, P99: 20 * ms}, 200)), 10*ms)
 
 	v.inject(faults.Fault{RampTo: time.Minute, For: 10 * time.Minute})
-	await(t, "a ramp to grow", func() bool { return v.stats("").Delay.Max >= 20*ms || write() != nil })
+	insist.Eventually(t, "a ramp to grow", func() bool { return v.stats("").Delay.Max >= 20*ms || write() != nil })
 	v.remove("")
 
 	start := time.Now()
 	v.inject(faults.Fault{Every: time.Hour, Lasting: 200 * ms})
-	check(t, write())
+	insist.OK(t, write())
 	atLeast(t, "a stall", time.Since(start), 200*ms)
 	hits := v.stats("").Hits
-	check(t, write())
-	wantEqual(t, "hits between stalls", v.remove("").Hits, hits)
+	insist.OK(t, write())
+	insist.Equal(t, "hits between stalls", v.remove("").Hits, hits)
 }
 
 func TestCapsAreShared(t *testing.T) {
@@ -145,9 +146,9 @@ func TestCapsAreShared(t *testing.T) {
 		atLeast(t, "20 calls at 100 a second", timed(t, twoWriters), 200*ms)
 
 		// A read pays for the bytes that it gets, not for its buffer.
-		check(t, os.WriteFile(v.real("small"), []byte("x"), 0o644))
+		insist.OK(t, os.WriteFile(v.real("small"), []byte("x"), 0o644))
 		v.inject(faults.Fault{Bandwidth: 100})
-		check(t, background(t, func() error { return errOf(v.open("small", 0).Read(make([]byte, 1<<20))) })())
+		insist.OK(t, background(t, func() error { return errOf(v.open("small", 0).Read(make([]byte, 1<<20))) })())
 	})
 }
 
@@ -158,10 +159,10 @@ func TestFaultsStack(t *testing.T) {
 	v.inject(faults.Fault{Name: "b", Delay: 30 * ms, Errno: faults.EROFS, Count: 1})
 	v.inject(faults.Fault{Name: "c", Errno: faults.EIO, Count: 1})
 	start := time.Now()
-	wantErr(t, "the first error", write(), unix.EROFS)
+	insist.Is(t, "the first error", write(), unix.EROFS)
 	atLeast(t, "two delays", time.Since(start), 50*ms)
-	wantErr(t, "the error that was hidden", write(), unix.EIO)
-	check(t, write())
+	insist.Is(t, "the error that was hidden", write(), unix.EIO)
+	insist.OK(t, write())
 }
 
 func TestWaitsEnd(t *testing.T) {
@@ -176,14 +177,14 @@ func TestWaitsEnd(t *testing.T) {
 		"removal": {faults.Fault{Delay: time.Hour, Errno: faults.EIO}, func() { v.remove("") }},
 		"expiry":  {faults.Fault{Hold: true}, func() { v.inject(faults.Fault{Hold: true, For: 20 * ms}) }},
 	} {
-		check(t, os.Truncate(v.real("f"), 0))
+		insist.OK(t, os.Truncate(v.real("f"), 0))
 		v.inject(c.fault)
 		result := background(t, write)
 		v.awaitHits(1)
-		wantEqual(t, name+": the file while the write waits", contents(t, v.real("f")), "")
+		insist.Equal(t, name+": the file while the write waits", contents(t, v.real("f")), "")
 		c.end()
-		check(t, errors.Join(result(), background(t, write)()))
-		wantEqual(t, name+": calls still held", v.remove("").Held, 0)
+		insist.OK(t, errors.Join(result(), background(t, write)()))
+		insist.Equal(t, name+": calls still held", v.remove("").Held, 0)
 	}
 }
 
@@ -200,7 +201,7 @@ func sleepers(v *volume) (wait func()) {
 	v.awaitHits(64)
 	return func() {
 		for _, result := range results {
-			check(v.t, result())
+			insist.OK(v.t, result())
 		}
 	}
 }
@@ -208,7 +209,7 @@ func sleepers(v *volume) (wait func()) {
 func TestRemovalWakesEverySleeper(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		wait := sleepers(v)
-		wantEqual(t, "rows", len(v.remove("").Calls), 64)
+		insist.Equal(t, "rows", len(v.remove("").Calls), 64)
 		wait()
 	})
 }
@@ -227,7 +228,7 @@ func TestSignalsNeitherShortenADelayNorLeak(t *testing.T) {
 			}
 		}(unix.Gettid())
 		atLeast(t, "three writes", timed(t, repeat(3, write)), 300*ms)
-		wantEqual(t, "hits, which a restarted call would add to", v.stats("").Hits, 3)
+		insist.Equal(t, "hits, which a restarted call would add to", v.stats("").Hits, 3)
 	})
 }
 
@@ -245,14 +246,14 @@ func TestKillEndsADelayedCaller(t *testing.T) {
 		defer v.remove("")
 		start(t, cmd)
 		v.awaitHits(1)
-		check(t, cmd.Process.Kill())
-		wantEqual(t, "the end", fmt.Sprint(background(t, cmd.Wait)()), "signal: killed")
+		insist.OK(t, cmd.Process.Kill())
+		insist.Equal(t, "the end", fmt.Sprint(background(t, cmd.Wait)()), "signal: killed")
 	}
 	inBothModes(t, func(t *testing.T, v *volume) {
 		// The killed process closes the file as it exits, and that must not wait either.
 		kill(t, v, faults.Write|faults.Flush, exec.Command(testenv.Program(t, "perl"), "-e", `open F, ">", shift; syswrite F, "x"`, v.path("f")))
-		wantEqual(t, "what a killed write wrote", contents(t, v.real("f")), "")
-		check(t, os.WriteFile(v.real("cold"), make([]byte, 1<<20), 0o644))
+		insist.Equal(t, "what a killed write wrote", contents(t, v.real("f")), "")
+		insist.OK(t, os.WriteFile(v.real("cold"), make([]byte, 1<<20), 0o644))
 		kill(t, v, faults.Read, exec.Command(testenv.Program(t, "cksum"), v.path("cold")))
 		if v.Cache == faults.Page { // writeback belongs to no thread, yet the process waits for it
 			kill(t, v, faults.Write, self("mapper", v.path("cold")))

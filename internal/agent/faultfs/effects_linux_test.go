@@ -12,14 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 func TestEachOperationCanFail(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
-		check(t, errors.Join(os.WriteFile(v.real("f"), []byte("x"), 0o644), os.Symlink("f", v.real("l")), os.Mkdir(v.real("d"), 0o755)))
+		insist.OK(t, errors.Join(os.WriteFile(v.real("f"), []byte("x"), 0o644), os.Symlink("f", v.real("l")), os.Mkdir(v.real("d"), 0o755)))
 		f, other := v.open("f", 0), v.open("f", 0)
 		dir, err := os.Open(v.Dir)
-		check(t, err)
+		insist.OK(t, err)
 		defer dir.Close()
 		path, fd := f.Name(), int(f.Fd())
 		calls := map[faults.Op]func() error{
@@ -61,25 +62,25 @@ func TestEachOperationCanFail(t *testing.T) {
 				if op == faults.Read && v.Cache == faults.Page && errors.Is(err, unix.EIO) {
 					err = unix.EDQUOT // older kernels turn any failed page read into EIO
 				}
-				wantErr(t, op.String(), err, unix.EDQUOT)
+				insist.Is(t, op.String(), err, unix.EDQUOT)
 				v.remove("")
 			}
 		}
-		wantEqual(t, "the volume after calls that all failed", fmt.Sprint(tree(t, v.Real)), fmt.Sprint(before))
+		insist.Equal(t, "the volume after calls that all failed", fmt.Sprint(tree(t, v.Real)), fmt.Sprint(before))
 	})
 }
 
 func TestPathFollowsRenamesAndLinks(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
-		check(t, os.Mkdir(v.path("tmp"), 0o755))
+		insist.OK(t, os.Mkdir(v.path("tmp"), 0o755))
 		moved, linked, other := v.open("tmp/0", 0), v.open("1.tmp", 0), v.open("other", 0)
 		v.inject(faults.Fault{Errno: faults.EIO, Path: "wal/*"})
-		check(t, moved.Sync())
-		check(t, os.Rename(v.path("tmp"), v.path("wal")))
-		check(t, errors.Join(os.Link(v.path("1.tmp"), v.path("wal/1")), os.Remove(v.path("1.tmp"))))
-		wantErr(t, "a file whose directory was renamed", moved.Sync(), unix.EIO)
-		wantErr(t, "a file that was linked", linked.Sync(), unix.EIO)
-		check(t, other.Sync())
+		insist.OK(t, moved.Sync())
+		insist.OK(t, os.Rename(v.path("tmp"), v.path("wal")))
+		insist.OK(t, errors.Join(os.Link(v.path("1.tmp"), v.path("wal/1")), os.Remove(v.path("1.tmp"))))
+		insist.Is(t, "a file whose directory was renamed", moved.Sync(), unix.EIO)
+		insist.Is(t, "a file that was linked", linked.Sync(), unix.EIO)
+		insist.OK(t, other.Sync())
 	})
 }
 
@@ -95,65 +96,65 @@ func TestSelection(t *testing.T) {
 		}
 		return marks
 	}
-	wantEqual(t, "after and count", pattern(faults.Fault{After: 2, Count: 3}, 0, 7), "..xxx..")
+	insist.Equal(t, "after and count", pattern(faults.Fault{After: 2, Count: 3}, 0, 7), "..xxx..")
 	first := pattern(faults.Fault{Percent: 30}, 7, 400)
 	if n := strings.Count(first, "x"); n < 90 || n > 150 {
 		t.Errorf("30%% hit %d of 400 calls", n)
 	}
-	wantEqual(t, "the same seed", pattern(faults.Fault{Percent: 30}, 7, 400), first)
-	wantEqual(t, "another seed differs", pattern(faults.Fault{Percent: 30}, 8, 400) != first, true)
+	insist.Equal(t, "the same seed", pattern(faults.Fault{Percent: 30}, 7, 400), first)
+	insist.Equal(t, "another seed differs", pattern(faults.Fault{Percent: 30}, 8, 400) != first, true)
 }
 
 func TestFullDisk(t *testing.T) {
 	const mib = faults.MiB
 	inBothModes(t, func(t *testing.T, v *volume) {
-		check(t, os.WriteFile(v.real("old"), make([]byte, mib), 0o644))
+		insist.OK(t, os.WriteFile(v.real("old"), make([]byte, mib), 0o644))
 		free := func() int64 {
 			var st unix.Statfs_t
-			check(t, unix.Statfs(v.Dir, &st))
+			insist.OK(t, unix.Statfs(v.Dir, &st))
 			return int64(st.Bavail) * st.Frsize
 		}
 		v.inject(faults.Fault{Capacity: 3 * mib})
-		wantEqual(t, "free space", free(), 2*mib)
+		insist.Equal(t, "free space", free(), 2*mib)
 		f := v.open("f", 0)
-		wantErr(t, "fallocate", unix.Fallocate(int(f.Fd()), 0, 0, 3*mib), unix.ENOSPC)
-		check(t, errOf(f.Write(make([]byte, 100))))
+		insist.Is(t, "fallocate", unix.Fallocate(int(f.Fd()), 0, 0, 3*mib), unix.ENOSPC)
+		insist.OK(t, errOf(f.Write(make([]byte, 100))))
 		n, err := f.Write(make([]byte, 3*mib))
-		wantErr(t, "a write past the end", err, unix.ENOSPC)
-		wantEqual(t, "the part that fitted", n, 2*mib-100)
-		wantEqual(t, "free space when full", free(), 0)
-		wantErr(t, "mkdir", os.Mkdir(v.path("d"), 0o755), unix.ENOSPC)
-		check(t, errOf(f.WriteAt(make([]byte, mib), 7))) // overwriting takes no space
+		insist.Is(t, "a write past the end", err, unix.ENOSPC)
+		insist.Equal(t, "the part that fitted", n, 2*mib-100)
+		insist.Equal(t, "free space when full", free(), 0)
+		insist.Is(t, "mkdir", os.Mkdir(v.path("d"), 0o755), unix.ENOSPC)
+		insist.OK(t, errOf(f.WriteAt(make([]byte, mib), 7))) // overwriting takes no space
 
 		old := v.open("old", 0)
-		check(t, os.Remove(old.Name()))
-		wantEqual(t, "free space while a deleted file is open", free(), 0)
-		check(t, old.Close())
-		await(t, "the deleted file's space", func() bool { return free() == mib })
-		check(t, unix.Fallocate(int(f.Fd()), 0, 2*mib, mib))
-		check(t, errOf(f.Write(make([]byte, mib)))) // nor does filling what was reserved
-		check(t, f.Truncate(0))
-		wantEqual(t, "free space after truncation", free(), 3*mib)
+		insist.OK(t, os.Remove(old.Name()))
+		insist.Equal(t, "free space while a deleted file is open", free(), 0)
+		insist.OK(t, old.Close())
+		insist.Eventually(t, "the deleted file's space", func() bool { return free() == mib })
+		insist.OK(t, unix.Fallocate(int(f.Fd()), 0, 2*mib, mib))
+		insist.OK(t, errOf(f.Write(make([]byte, mib)))) // nor does filling what was reserved
+		insist.OK(t, f.Truncate(0))
+		insist.Equal(t, "free space after truncation", free(), 3*mib)
 
-		check(t, f.Truncate(100*mib)) // a hole takes none, until it is filled
+		insist.OK(t, f.Truncate(100*mib)) // a hole takes none, until it is filled
 		v.inject(faults.Fault{Free: new(faults.Size(0))})
-		wantErr(t, "a write into a hole", errOf(f.WriteAt([]byte("x"), mib)), unix.ENOSPC)
+		insist.Is(t, "a write into a hole", errOf(f.WriteAt([]byte("x"), mib)), unix.ENOSPC)
 		v.remove("")
-		check(t, errOf(f.WriteAt([]byte("x"), mib)))
+		insist.OK(t, errOf(f.WriteAt([]byte("x"), mib)))
 	})
 }
 
 func TestFreeCountsFromInjectionAndSeesOutsiders(t *testing.T) {
 	v := wrap(t, Mounting{})
-	check(t, os.WriteFile(v.real("old"), make([]byte, faults.MiB), 0o644))
+	insist.OK(t, os.WriteFile(v.real("old"), make([]byte, faults.MiB), 0o644))
 	v.inject(faults.Fault{Free: new(faults.Size(8192))})
 	f := v.open("f", 0)
-	check(t, errOf(f.Write(make([]byte, 8192))))
-	wantEqual(t, "hits while there is room", v.stats("").Hits, 0)
-	wantErr(t, "one more byte", errOf(f.WriteString("x")), unix.ENOSPC)
-	wantEqual(t, "hits", v.stats("").Hits, 1)
-	check(t, os.Remove(v.real("old")))
-	await(t, "space freed from outside", func() bool { return errOf(f.WriteString("x")) == nil })
+	insist.OK(t, errOf(f.Write(make([]byte, 8192))))
+	insist.Equal(t, "hits while there is room", v.stats("").Hits, 0)
+	insist.Is(t, "one more byte", errOf(f.WriteString("x")), unix.ENOSPC)
+	insist.Equal(t, "hits", v.stats("").Hits, 1)
+	insist.OK(t, os.Remove(v.real("old")))
+	insist.Eventually(t, "space freed from outside", func() bool { return errOf(f.WriteString("x")) == nil })
 }
 
 func TestCorruption(t *testing.T) {
@@ -162,41 +163,41 @@ func TestCorruption(t *testing.T) {
 		damaged := func(path string) int { return len(sound) - strings.Count(contents(t, path), "a") }
 
 		v.inject(faults.Fault{Ops: faults.Write, Corrupt: &faults.Corruption{Filling: faults.Zero, MaxOccurrences: 2, MaxLength: 16}})
-		check(t, os.WriteFile(v.path("written"), sound, 0o644))
+		insist.OK(t, os.WriteFile(v.path("written"), sound, 0o644))
 		if n := strings.Count(contents(t, v.real("written")), "\x00"); n < 1 || n > 32 || n != damaged(v.real("written")) {
 			t.Errorf("%d bytes were zeroed, want 1 to 32 and no other change", n)
 		}
 
-		check(t, os.WriteFile(v.real("read"), sound, 0o644))
+		insist.OK(t, os.WriteFile(v.real("read"), sound, 0o644))
 		v.remove("")
 		v.inject(faults.Fault{Ops: faults.Read, Corrupt: &faults.Corruption{}})
-		wantEqual(t, "bytes damaged in a read", damaged(v.path("read")), 1)
-		wantEqual(t, "hits, which the read at the end is not", v.remove("").Hits, 1)
-		wantEqual(t, "bytes damaged after the fault", damaged(v.path("read")), 0)
+		insist.Equal(t, "bytes damaged in a read", damaged(v.path("read")), 1)
+		insist.Equal(t, "hits, which the read at the end is not", v.remove("").Hits, 1)
+		insist.Equal(t, "bytes damaged after the fault", damaged(v.path("read")), 0)
 	})
 }
 
 func TestFalseAttributes(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
-		check(t, os.WriteFile(v.path("f"), []byte("true"), 0o644))
+		insist.OK(t, os.WriteFile(v.path("f"), []byte("true"), 0o644))
 		truth := stat(t, v.path("f"))
 		v.inject(faults.Fault{Path: "f", Attr: &faults.Attr{
 			Size: new(faults.Size(0)), Perm: new(faults.Perm(0o600)), UID: new(uint32(7)), GID: new(uint32(8)), Nlink: new(uint32(9)),
 			Ino: new(uint64(10)), Blocks: new(uint64(11)), Mtime: new(time.Unix(12, 13)),
 		}})
 		st := stat(t, v.path("f"))
-		wantEqual(t, "false attributes", fmt.Sprint(st.Size, st.Mode&0o777, st.Uid, st.Gid, st.Nlink, st.Ino, st.Blocks, st.Mtim), "0 384 7 8 9 10 11 {12 13}")
+		insist.Equal(t, "false attributes", fmt.Sprint(st.Size, st.Mode&0o777, st.Uid, st.Gid, st.Nlink, st.Ino, st.Blocks, st.Mtim), "0 384 7 8 9 10 11 {12 13}")
 		var err error
 		userThread(t, 0)(func() { _, err = os.ReadFile(v.path("f")) })
-		wantErr(t, "reading under a false mode", err, unix.EACCES)
+		insist.Is(t, "reading under a false mode", err, unix.EACCES)
 		v.remove("")
-		wantEqual(t, "attributes after the fault", stat(t, v.path("f")), truth)
-		wantEqual(t, "the content after the fault", contents(t, v.path("f")), "true")
+		insist.Equal(t, "attributes after the fault", stat(t, v.path("f")), truth)
+		insist.Equal(t, "the content after the fault", contents(t, v.path("f")), "true")
 
-		check(t, os.WriteFile(v.real("g"), nil, 0o644))
+		insist.OK(t, os.WriteFile(v.real("g"), nil, 0o644))
 		v.inject(faults.Fault{Attr: &faults.Attr{Kind: faults.KindSocket}})
-		wantEqual(t, "a false kind", stat(t, v.path("g")).Mode&unix.S_IFMT, unix.S_IFSOCK)
+		insist.Equal(t, "a false kind", stat(t, v.path("g")).Mode&unix.S_IFMT, unix.S_IFSOCK)
 		v.remove("")
-		wantEqual(t, "the kind after the fault", stat(t, v.path("g")).Mode&unix.S_IFMT, unix.S_IFREG)
+		insist.Equal(t, "the kind after the fault", stat(t, v.path("g")).Mode&unix.S_IFMT, unix.S_IFREG)
 	})
 }

@@ -16,22 +16,23 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
 func TestSharedMapping(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		f := v.open("f", 0)
-		check(t, f.Truncate(8192))
+		insist.OK(t, f.Truncate(8192))
 		mapped, err := unix.Mmap(int(f.Fd()), 0, 8192, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-		check(t, err)
+		insist.OK(t, err)
 		defer unix.Munmap(mapped) //nolint:errcheck // the volume's end would notice
-		check(t, errOf(f.WriteAt([]byte("written"), 5000)))
-		wantEqual(t, "a write, in the mapping", string(mapped[5000:5007]), "written")
+		insist.OK(t, errOf(f.WriteAt([]byte("written"), 5000)))
+		insist.Equal(t, "a write, in the mapping", string(mapped[5000:5007]), "written")
 		copy(mapped, "stored")
-		wantEqual(t, "a store, by read", contents(t, v.path("f"))[:6], "stored")
-		check(t, unix.Msync(mapped, unix.MS_SYNC))
-		wantEqual(t, "a store, in the real file", contents(t, v.real("f"))[:6], "stored")
+		insist.Equal(t, "a store, by read", contents(t, v.path("f"))[:6], "stored")
+		insist.OK(t, unix.Msync(mapped, unix.MS_SYNC))
+		insist.Equal(t, "a store, in the real file", contents(t, v.real("f"))[:6], "stored")
 	})
 }
 
@@ -42,16 +43,16 @@ func TestDirectIO(t *testing.T) {
 			buf[i] = byte(i % 251)
 		}
 		want := string(buf)
-		check(t, errOf(f.Write(buf)))
+		insist.OK(t, errOf(f.Write(buf)))
 		clear(buf)
-		check(t, errOf(f.ReadAt(buf, 0)))
-		wantEqual(t, "the bytes read back are those written", string(buf) == want, true)
+		insist.OK(t, errOf(f.ReadAt(buf, 0)))
+		insist.Equal(t, "the bytes read back are those written", string(buf) == want, true)
 
 		// A plain file refuses this, until fcntl clears the flag, as dd does for its last block.
 		plain := errOf(open(t, v.real("plain"), unix.O_DIRECT).Write(buf[:100]))
-		wantErr(t, "an unaligned write", errOf(f.Write(buf[:100])), errors.Unwrap(plain))
-		check(t, errOf(unix.FcntlInt(f.Fd(), unix.F_SETFL, 0)))
-		check(t, errOf(f.WriteAt(buf[:100], 1)))
+		insist.Is(t, "an unaligned write", errOf(f.Write(buf[:100])), errors.Unwrap(plain))
+		insist.OK(t, errOf(unix.FcntlInt(f.Fd(), unix.F_SETFL, 0)))
+		insist.OK(t, errOf(f.WriteAt(buf[:100], 1)))
 	})
 }
 
@@ -81,7 +82,7 @@ func submitWrites(t *testing.T, f *os.File, n int) (wait func()) {
 		for left := n; left > 0; {
 			var event [4]int64
 			if got, _, _ := unix.Syscall6(unix.SYS_IO_GETEVENTS, context, 1, 1, uintptr(unsafe.Pointer(&event)), 0, 0); got == 1 {
-				wantEqual(t, "an AIO write's result", event[2], 4096)
+				insist.Equal(t, "an AIO write's result", event[2], 4096)
 				left--
 			}
 		}
@@ -91,13 +92,13 @@ func submitWrites(t *testing.T, f *os.File, n int) (wait func()) {
 func TestAIOKeepsItsDepth(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		f := v.open("f", unix.O_DIRECT)
-		check(t, f.Truncate(64*4096))
+		insist.OK(t, f.Truncate(64*4096))
 		v.inject(faults.Fault{Hold: true})
 		wait := submitWrites(t, f, 64)
-		await(t, "64 writes to be held at once", func() bool { return v.stats("").Held == 64 })
+		insist.Eventually(t, "64 writes to be held at once", func() bool { return v.stats("").Held == 64 })
 		v.remove("")
 		wait()
-		wantEqual(t, "bytes written", strings.Count(contents(t, v.real("f")), "a"), 64*4096)
+		insist.Equal(t, "bytes written", strings.Count(contents(t, v.real("f")), "a"), 64*4096)
 	})
 }
 
@@ -105,65 +106,65 @@ func TestAppendFindsTheRealEnd(t *testing.T) {
 	v := wrap(t, Mounting{Cache: faults.Direct})
 	inside, outside := v.open("f", os.O_APPEND), open(t, v.real("f"), os.O_APPEND)
 	for _, f := range []*os.File{inside, outside, inside, outside} {
-		check(t, errOf(f.WriteString("x")))
+		insist.OK(t, errOf(f.WriteString("x")))
 	}
-	wantEqual(t, "the file", contents(t, v.path("f")), "xxxx")
+	insist.Equal(t, "the file", contents(t, v.path("f")), "xxxx")
 }
 
 func TestHoles(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		f := v.open("f", 0)
-		check(t, errOf(f.WriteAt(make([]byte, 3<<20), 0)))
-		check(t, unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, 2<<20))
+		insist.OK(t, errOf(f.WriteAt(make([]byte, 3<<20), 0)))
+		insist.OK(t, unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, 2<<20))
 		data, err := f.Seek(0, unix.SEEK_DATA)
-		check(t, err)
-		wantEqual(t, "the first data", data, 2<<20)
-		wantEqual(t, "blocks", stat(t, v.path("f")).Blocks, stat(t, v.real("f")).Blocks)
+		insist.OK(t, err)
+		insist.Equal(t, "the first data", data, 2<<20)
+		insist.Equal(t, "blocks", stat(t, v.path("f")).Blocks, stat(t, v.real("f")).Blocks)
 	})
 }
 
 func TestSocket(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		listener, err := net.Listen("unix", v.path("socket"))
-		check(t, err)
+		insist.OK(t, err)
 		defer listener.Close()
 		conn, err := net.Dial("unix", v.path("socket"))
-		check(t, err)
-		check(t, conn.Close())
-		wantEqual(t, "the real entry's kind", stat(t, v.real("socket")).Mode&unix.S_IFMT, unix.S_IFSOCK)
+		insist.OK(t, err)
+		insist.OK(t, conn.Close())
+		insist.Equal(t, "the real entry's kind", stat(t, v.real("socket")).Mode&unix.S_IFMT, unix.S_IFSOCK)
 	})
 }
 
 func TestTemporaryFileCanBeLinked(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		f, err := os.OpenFile(v.Dir, os.O_RDWR|unix.O_TMPFILE, 0o600)
-		check(t, err)
+		insist.OK(t, err)
 		defer f.Close()
-		check(t, errOf(f.WriteString("kept")))
-		check(t, unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", f.Fd()), unix.AT_FDCWD, v.path("named"), unix.AT_SYMLINK_FOLLOW))
-		wantEqual(t, "the linked file", contents(t, v.real("named")), "kept")
+		insist.OK(t, errOf(f.WriteString("kept")))
+		insist.OK(t, unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", f.Fd()), unix.AT_FDCWD, v.path("named"), unix.AT_SYMLINK_FOLLOW))
+		insist.Equal(t, "the linked file", contents(t, v.real("named")), "kept")
 		v.inject(faults.Fault{Errno: faults.EIO, Path: "named"})
-		wantErr(t, "a write under its new name", errOf(f.WriteString("x")), unix.EIO)
+		insist.Is(t, "a write under its new name", errOf(f.WriteString("x")), unix.EIO)
 	})
 }
 
 func TestProgramRunsFromTheVolume(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
-		check(t, os.WriteFile(v.real("echo"), []byte(contents(t, testenv.Program(t, "echo"))), 0o755))
+		insist.OK(t, os.WriteFile(v.real("echo"), []byte(contents(t, testenv.Program(t, "echo"))), 0o755))
 		v.inject(faults.Fault{Ops: faults.All, Delay: 1000})
 		out, err := exec.Command(v.path("echo"), "ran").Output()
-		check(t, err)
-		wantEqual(t, "its output", string(out), "ran\n")
+		insist.OK(t, err)
+		insist.Equal(t, "its output", string(out), "ran\n")
 	})
 }
 
 func TestCopyFileRangeMeetsFaults(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
-		check(t, os.WriteFile(v.path("from"), []byte("bytes"), 0o644))
-		check(t, errOf(io.Copy(v.open("to", 0), v.open("from", 0))))
-		wantEqual(t, "the copy", contents(t, v.real("to")), "bytes")
+		insist.OK(t, os.WriteFile(v.path("from"), []byte("bytes"), 0o644))
+		insist.OK(t, errOf(io.Copy(v.open("to", 0), v.open("from", 0))))
+		insist.Equal(t, "the copy", contents(t, v.real("to")), "bytes")
 		v.inject(faults.Fault{Ops: faults.Write, Errno: faults.EDQUOT})
-		wantErr(t, "a copy", errOf(unix.CopyFileRange(int(v.open("from", 0).Fd()), nil, int(v.open("to", 0).Fd()), nil, 5, 0)), unix.EDQUOT)
+		insist.Is(t, "a copy", errOf(unix.CopyFileRange(int(v.open("from", 0).Fd()), nil, int(v.open("to", 0).Fd()), nil, 5, 0)), unix.EDQUOT)
 	})
 }
 
@@ -171,9 +172,9 @@ func TestTimeOfBirth(t *testing.T) {
 	v := wrap(t, Mounting{})
 	v.open("f", 0)
 	var got, want unix.Statx_t
-	check(t, errors.Join(unix.Statx(0, v.path("f"), 0, unix.STATX_ALL, &got), unix.Statx(0, v.real("f"), 0, unix.STATX_ALL, &want)))
-	wantEqual(t, "birth", got.Btime, want.Btime)
-	wantEqual(t, "inode", got.Ino, want.Ino)
+	insist.OK(t, errors.Join(unix.Statx(0, v.path("f"), 0, unix.STATX_ALL, &got), unix.Statx(0, v.real("f"), 0, unix.STATX_ALL, &want)))
+	insist.Equal(t, "birth", got.Btime, want.Btime)
+	insist.Equal(t, "inode", got.Ino, want.Ino)
 }
 
 // acl gives the owner, the workload's user and the mask every right, and no one else any.
@@ -188,17 +189,17 @@ func acl() []byte {
 
 func TestACLs(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
-		check(t, os.Mkdir(v.path("d"), 0o700))
+		insist.OK(t, os.Mkdir(v.path("d"), 0o700))
 		asUser := userThread(t, 0o077)
 		var err error
 		create := func() { err = os.WriteFile(v.path("d/f"), nil, 0o666) }
 		asUser(create)
-		wantErr(t, "with no ACL", err, unix.EACCES)
-		check(t, unix.Setxattr(v.path("d"), "system.posix_acl_access", acl(), 0))
-		check(t, unix.Setxattr(v.path("d"), "system.posix_acl_default", acl(), 0))
+		insist.Is(t, "with no ACL", err, unix.EACCES)
+		insist.OK(t, unix.Setxattr(v.path("d"), "system.posix_acl_access", acl(), 0))
+		insist.OK(t, unix.Setxattr(v.path("d"), "system.posix_acl_default", acl(), 0))
 		asUser(create)
-		check(t, err)
-		wantEqual(t, "the mode, from the default ACL and not the umask", stat(t, v.real("d/f")).Mode&0o777, 0o660)
+		insist.OK(t, err)
+		insist.Equal(t, "the mode, from the default ACL and not the umask", stat(t, v.real("d/f")).Mode&0o777, 0o660)
 	})
 }
 
@@ -210,25 +211,25 @@ func TestMoreFilesThanDescriptors(t *testing.T) {
 			files := testenv.Rounds(2*limit, 20*limit)
 			name := func(top string, i int) string { return v.path(fmt.Sprintf("%s/%d/f", top, i)) }
 			deleted := v.open("deleted", 0)
-			check(t, os.Remove(deleted.Name()))
+			insist.OK(t, os.Remove(deleted.Name()))
 			for i := range files {
-				check(t, os.MkdirAll(strings.TrimSuffix(name("old", i), "f"), 0o755))
-				check(t, os.WriteFile(name("old", i), fmt.Append(nil, i), 0o644))
+				insist.OK(t, os.MkdirAll(strings.TrimSuffix(name("old", i), "f"), 0o755))
+				insist.OK(t, os.WriteFile(name("old", i), fmt.Append(nil, i), 0o644))
 			}
 			// Descriptors cannot be looked up again, so these need nodes that follow renames and outlive eviction.
 			first, err := os.OpenRoot(v.path("old/0"))
-			check(t, err)
+			insist.OK(t, err)
 			defer first.Close()
-			check(t, os.Rename(v.path("old"), v.path("new")))
+			insist.OK(t, os.Rename(v.path("old"), v.path("new")))
 			for i := range files {
-				wantEqual(t, "a file", contents(t, name("new", i)), fmt.Sprint(i))
+				insist.Equal(t, "a file", contents(t, name("new", i)), fmt.Sprint(i))
 			}
-			check(t, first.WriteFile("g", nil, 0o644))
-			check(t, deleted.Chmod(0o600))
+			insist.OK(t, first.WriteFile("g", nil, 0o644))
+			insist.OK(t, deleted.Chmod(0o600))
 			for range 2 * limit {
 				v.open("new/0/f", 0) // the handles of one file share a descriptor
 			}
-			check(t, os.RemoveAll(v.path("new")))
+			insist.OK(t, os.RemoveAll(v.path("new")))
 		})
 	}
 }
@@ -245,9 +246,9 @@ func TestFiveThousandOpenFiles(t *testing.T) {
 		} else if i%(len(files)/100) == 0 {
 			v.remove("")
 		}
-		check(t, errOf(f.WriteString("x")))
+		insist.OK(t, errOf(f.WriteString("x")))
 	}
 	var handles int
 	v.call("Handles", true, &handles)
-	wantEqual(t, "handles", handles, len(files))
+	insist.Equal(t, "handles", handles, len(files))
 }

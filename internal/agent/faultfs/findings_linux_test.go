@@ -12,6 +12,7 @@ import (
 
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/agent/faultfs"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 func (r *Remote) Findings(_ bool, found *faultfs.Findings) error {
@@ -36,7 +37,7 @@ func (v *volume) wantFindings(unreached, failure string) {
 }
 
 func (v *volume) awaitClosed() {
-	await(v.t, "the last release", func() bool {
+	insist.Eventually(v.t, "the last release", func() bool {
 		var handles int
 		v.call("Handles", true, &handles)
 		return handles == 0
@@ -48,9 +49,9 @@ func TestFindingsAreBoundedAndEachKeptOnce(t *testing.T) {
 	for i := range 100 {
 		all = all.With(faultfs.Findings{Unreached: []string{"same"}, Failures: []string{fmt.Sprint(i)}})
 	}
-	wantEqual(t, "unreached", len(all.Unreached), 1)
-	wantEqual(t, "failures", len(all.Failures), 21)
-	wantEqual(t, "the last says that there are more", strings.Contains(all.Failures[20], "more"), true)
+	insist.Equal(t, "unreached", len(all.Unreached), 1)
+	insist.Equal(t, "failures", len(all.Failures), 21)
+	insist.Equal(t, "the last says that there are more", strings.Contains(all.Failures[20], "more"), true)
 }
 
 func TestDirectModeNamesAMappingThatFaultsMiss(t *testing.T) {
@@ -59,12 +60,12 @@ func TestDirectModeNamesAMappingThatFaultsMiss(t *testing.T) {
 		v.inject(faults.Fault{Delay: 1000, Path: "db"})
 		for _, name := range []string{"unselected", "db"} {
 			f := v.sized(name, 0, block)
-			check(t, errors.Join(writer(f, 10)(), unix.Fallocate(int(f.Fd()), 0, 0, 2*block), os.Chtimes(f.Name(), longAgo, longAgo)))
+			insist.OK(t, errors.Join(writer(f, 10)(), unix.Fallocate(int(f.Fd()), 0, 0, 2*block), os.Chtimes(f.Name(), longAgo, longAgo)))
 			v.wantFindings("", "")
 			mapped, err := unix.Mmap(int(f.Fd()), 0, block, unix.PROT_WRITE, unix.MAP_SHARED)
-			check(t, err)
+			insist.OK(t, err)
 			mapped[0] = 'm'
-			check(t, errors.Join(unix.Msync(mapped, unix.MS_SYNC), unix.Munmap(mapped), f.Close()))
+			insist.OK(t, errors.Join(unix.Msync(mapped, unix.MS_SYNC), unix.Munmap(mapped), f.Close()))
 		}
 		v.wantFindings(`"db"`, "")
 	})
@@ -73,7 +74,7 @@ func TestDirectModeNamesAMappingThatFaultsMiss(t *testing.T) {
 		mapShared(t, v.sized("db", 0, block), block)
 		v.sized("unmapped", 0, block)
 		v.inject(faults.Fault{Ops: faults.Read, Delay: 1000})
-		await(t, "the mapping to be found", func() bool { return len(v.findings().Unreached) > 0 })
+		insist.Eventually(t, "the mapping to be found", func() bool { return len(v.findings().Unreached) > 0 })
 		v.wantFindings(`"db" is mapped`, "")
 	})
 }
@@ -82,14 +83,14 @@ func TestDirectModeNamesAMappingThatFaultsMiss(t *testing.T) {
 func TestRefusedPassthroughIsAFailure(t *testing.T) {
 	layers := mountAt(t, "tmpfs", 0, "")
 	for _, name := range []string{"lower", "upper", "work", "volume/stacked"} {
-		check(t, os.MkdirAll(filepath.Join(layers, name), 0o755))
+		insist.OK(t, os.MkdirAll(filepath.Join(layers, name), 0o755))
 	}
 	real := filepath.Join(layers, "volume")
-	check(t, unix.Mount("overlay", real+"/stacked", "overlay", 0, fmt.Sprintf("lowerdir=%[1]s/lower,upperdir=%[1]s/upper,workdir=%[1]s/work", layers)))
+	insist.OK(t, unix.Mount("overlay", real+"/stacked", "overlay", 0, fmt.Sprintf("lowerdir=%[1]s/lower,upperdir=%[1]s/upper,workdir=%[1]s/work", layers)))
 	v := wrap(t, Mounting{Real: real, Cache: faults.Direct})
 	v.open("plain", 0)
 	v.wantFindings("", "")
 	f := v.sized("stacked/f", 0, block)
-	wantErr(t, "a shared mapping", errOf(unix.Mmap(int(f.Fd()), 0, block, unix.PROT_WRITE, unix.MAP_SHARED)), unix.ENODEV)
+	insist.Is(t, "a shared mapping", errOf(unix.Mmap(int(f.Fd()), 0, block, unix.PROT_WRITE, unix.MAP_SHARED)), unix.ENODEV)
 	v.wantFindings("", `mappings of "stacked/f"`)
 }

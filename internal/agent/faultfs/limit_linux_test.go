@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 const descriptorLimit = 256
@@ -22,10 +23,10 @@ func TestOpenFilesGetNearlyAllTheDescriptors(t *testing.T) {
 			v := wrap(t, Mounting{Cache: cache, Descriptors: descriptorLimit})
 			for i := range descriptorLimit - 32 {
 				// Each directory is one more inode whose descriptor the server would like to keep.
-				check(t, os.Mkdir(v.path(fmt.Sprint(i)), 0o755))
-				check(t, errOf(v.open(fmt.Sprint(i, "/f"), 0).WriteString("x")))
+				insist.OK(t, os.Mkdir(v.path(fmt.Sprint(i)), 0o755))
+				insist.OK(t, errOf(v.open(fmt.Sprint(i, "/f"), 0).WriteString("x")))
 			}
-			wantEqual(t, "failures", v.failures(), "")
+			insist.Equal(t, "failures", v.failures(), "")
 		})
 	}
 }
@@ -43,7 +44,7 @@ func TestRunningOutOfDescriptorsIsAFailure(t *testing.T) {
 		want error
 	}{
 		"files": {func(t *testing.T, v *volume, name string) error {
-			check(t, os.WriteFile(v.real(name), nil, 0o644))
+			insist.OK(t, os.WriteFile(v.real(name), nil, 0o644))
 			return errOf(keep(t, v.path(name)))
 		}, unix.EMFILE},
 		"new files": {func(t *testing.T, v *volume, name string) error {
@@ -61,15 +62,15 @@ func TestRunningOutOfDescriptorsIsAFailure(t *testing.T) {
 			first := v.open("first", 0)
 			var err error
 			for i := 0; i < descriptorLimit && err == nil; i++ {
-				wantEqual(t, "failures before any error", v.failures(), "")
+				insist.Equal(t, "failures before any error", v.failures(), "")
 				err = c.take(t, v, fmt.Sprint(i))
 			}
-			wantErr(t, "one too many", err, c.want)
+			insist.Is(t, "one too many", err, c.want)
 			if got := v.failures(); !strings.Contains(got, "ran out of file descriptors at its limit of 256") || strings.Contains(got, "\n") {
 				t.Errorf("the failures are %q", got)
 			}
-			check(t, errOf(first.WriteString("what is open still works")))
-			check(t, os.MkdirAll(v.path("and/so/do/paths"), 0o755))
+			insist.OK(t, errOf(first.WriteString("what is open still works")))
+			insist.OK(t, os.MkdirAll(v.path("and/so/do/paths"), 0o755))
 		})
 	}
 }
@@ -77,16 +78,16 @@ func TestRunningOutOfDescriptorsIsAFailure(t *testing.T) {
 func TestInjectedEMFILEIsNoFailure(t *testing.T) {
 	v := wrap(t, Mounting{})
 	v.inject(faults.Fault{Ops: faults.Create, Errno: faults.Errno(unix.EMFILE)})
-	wantErr(t, "create", errOf(os.Create(v.path("f"))), unix.EMFILE)
-	wantEqual(t, "failures", v.failures(), "")
+	insist.Is(t, "create", errOf(os.Create(v.path("f"))), unix.EMFILE)
+	insist.Equal(t, "failures", v.failures(), "")
 }
 
 func TestSleepersNeedNoDescriptors(t *testing.T) {
 	const depth = 4 * descriptorLimit
 	v := wrap(t, Mounting{Descriptors: descriptorLimit})
 	f := v.open("deep", unix.O_DIRECT)
-	check(t, f.Truncate(2*depth*block))
+	insist.OK(t, f.Truncate(2*depth*block))
 	v.inject(faults.Fault{Every: time.Hour, Lasting: 300 * ms}) // they all wake at one moment
-	check(t, writeDeeply(t, f, aligned(t, depth*block))())
-	wantEqual(t, "failures", v.failures(), "")
+	insist.OK(t, writeDeeply(t, f, aligned(t, depth*block))())
+	insist.Equal(t, "failures", v.failures(), "")
 }

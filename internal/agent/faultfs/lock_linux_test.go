@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -26,7 +27,7 @@ func startLocker(t *testing.T, path string) (locker *exec.Cmd, granted func() er
 	locker = self("locker", path)
 	out := startPiped(t, locker)
 	var word string
-	check(t, errOf(fmt.Fscanln(out, &word)))
+	insist.OK(t, errOf(fmt.Fscanln(out, &word)))
 	return locker, background(t, func() error {
 		if _, err := fmt.Fscanln(out, &word); word != "<nil>" {
 			return fmt.Errorf("the locker said %q: %w", word, err)
@@ -49,11 +50,11 @@ func TestLocksReachTheRealFile(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		for kind, lock := range lockKinds {
 			inside, outside := v.open(kind, 0), open(t, v.real(kind), 0)
-			check(t, lock(inside))
-			wantErr(t, kind+" from outside", lock(outside), unix.EAGAIN)
-			check(t, inside.Close())
-			await(t, kind+" to go with its file", func() bool { return lock(outside) == nil })
-			wantErr(t, kind+" from inside", lock(v.open(kind, 0)), unix.EAGAIN)
+			insist.OK(t, lock(inside))
+			insist.Is(t, kind+" from outside", lock(outside), unix.EAGAIN)
+			insist.OK(t, inside.Close())
+			insist.Eventually(t, kind+" to go with its file", func() bool { return lock(outside) == nil })
+			insist.Is(t, kind+" from inside", lock(v.open(kind, 0)), unix.EAGAIN)
 		}
 	})
 }
@@ -62,10 +63,10 @@ func TestLockOwners(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		for kind, lock := range lockKinds {
 			first, second := v.open(kind, 0), v.open(kind, 0)
-			check(t, lock(first))
-			wantEqual(t, kind+" conflicts within a process", lock(second) != nil, kind != "POSIX")
-			check(t, second.Close())
-			wantEqual(t, kind+" survives another descriptor's close", lock(open(t, v.real(kind), 0)) != nil, kind != "POSIX")
+			insist.OK(t, lock(first))
+			insist.Equal(t, kind+" conflicts within a process", lock(second) != nil, kind != "POSIX")
+			insist.OK(t, second.Close())
+			insist.Equal(t, kind+" survives another descriptor's close", lock(open(t, v.real(kind), 0)) != nil, kind != "POSIX")
 		}
 	})
 }
@@ -76,9 +77,9 @@ func TestLockIsFreeRightAfterClose(t *testing.T) {
 	for kind, lock := range lockKinds {
 		for range testenv.Rounds(300, 10000) {
 			f := v.open(kind, 0)
-			check(t, lock(f))
-			wantErr(t, kind+" is held", lockFromOutside(t, v.real(kind), lock), unix.EAGAIN)
-			check(t, f.Close())
+			insist.OK(t, lock(f))
+			insist.Is(t, kind+" is held", lockFromOutside(t, v.real(kind), lock), unix.EAGAIN)
+			insist.OK(t, f.Close())
 		}
 	}
 }
@@ -92,22 +93,22 @@ func lockFromOutside(t *testing.T, path string, lock func(*os.File) error) error
 func TestBlockingLock(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		f := v.open("f", 0)
-		check(t, lockKinds["POSIX"](f))
+		insist.OK(t, lockKinds["POSIX"](f))
 		doomed, _ := startLocker(t, f.Name())
 		patient, granted := startLocker(t, f.Name())
-		check(t, doomed.Process.Kill())
+		insist.OK(t, doomed.Process.Kill())
 		if background(t, doomed.Wait)() == nil {
 			t.Error("a process that was killed while it waited exited cleanly")
 		}
 
-		check(t, unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Start: 10}))
-		check(t, granted())
+		insist.OK(t, unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Start: 10}))
+		insist.OK(t, granted())
 		got := unix.Flock_t{Type: unix.F_RDLCK}
-		check(t, unix.FcntlFlock(f.Fd(), unix.F_GETLK, &got))
-		wantEqual(t, "the conflict", got, unix.Flock_t{Type: unix.F_WRLCK, Start: 10, Len: 10, Pid: int32(patient.Process.Pid)})
+		insist.OK(t, unix.FcntlFlock(f.Fd(), unix.F_GETLK, &got))
+		insist.Equal(t, "the conflict", got, unix.Flock_t{Type: unix.F_WRLCK, Start: 10, Len: 10, Pid: int32(patient.Process.Pid)})
 
-		check(t, patient.Process.Kill())
+		insist.OK(t, patient.Process.Kill())
 		_ = patient.Wait()
-		check(t, lockKinds["POSIX"](f))
+		insist.OK(t, lockKinds["POSIX"](f))
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // longAgo is a time of last change that any later change replaces, however coarse the kernel's clock.
@@ -23,26 +24,26 @@ const changedOutside = `"f" was changed from outside`
 func TestFileThatAnOutsiderHasOpenIsNotCached(t *testing.T) {
 	v := wrap(t, Mounting{})
 	outside := open(t, v.real("f"), 0)
-	check(t, outside.Truncate(block))
+	insist.OK(t, outside.Truncate(block))
 	theirs := mapShared(t, outside, block)
 	inside := v.open("f", 0)
 	ours := mapShared(t, inside, block)
 	for _, word := range []string{"one", "two"} {
-		check(t, errOf(outside.WriteAt([]byte(word), 0)))
+		insist.OK(t, errOf(outside.WriteAt([]byte(word), 0)))
 		got := make([]byte, 3)
-		check(t, errOf(inside.ReadAt(got, 0)))
-		wantEqual(t, "an outside write, by read", string(got), word)
+		insist.OK(t, errOf(inside.ReadAt(got, 0)))
+		insist.Equal(t, "an outside write, by read", string(got), word)
 		copy(ours[10:], word)
-		wantEqual(t, "a store, in the outsider's mapping", string(theirs[10:13]), word)
+		insist.Equal(t, "a store, in the outsider's mapping", string(theirs[10:13]), word)
 	}
-	check(t, writer(inside, 1)())
+	insist.OK(t, writer(inside, 1)())
 	v.wantFindings("", "")
 	v.inject(faults.Fault{Delay: 1000})
-	await(t, "the mapping to be found", func() bool { return len(v.findings().Unreached) > 0 })
+	insist.Eventually(t, "the mapping to be found", func() bool { return len(v.findings().Unreached) > 0 })
 }
 
 func TestOutsideChangeUnderCachedPagesBreaksTheRun(t *testing.T) {
-	write := func(t *testing.T, path string) { check(t, errOf(open(t, path, 0).WriteAt([]byte("outside"), 0))) }
+	write := func(t *testing.T, path string) { insist.OK(t, errOf(open(t, path, 0).WriteAt([]byte("outside"), 0))) }
 	for name, change := range map[string]func(t *testing.T, v *volume){
 		"a write": func(t *testing.T, v *volume) { write(t, v.real("f")) },
 		"a store": func(t *testing.T, v *volume) { copy(mapShared(t, open(t, v.real("f"), 0), block), "outside") },
@@ -53,14 +54,14 @@ func TestOutsideChangeUnderCachedPagesBreaksTheRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			v := wrap(t, Mounting{})
 			f, _ := v.warm("f", 1)
-			check(t, os.Chtimes(f.Name(), longAgo, longAgo))
+			insist.OK(t, os.Chtimes(f.Name(), longAgo, longAgo))
 			v.wantFindings("", "")
 			change(t, v)
-			wantErr(t, "a write that may rest on old bytes", writer(f, block)(), unix.EIO)
-			wantErr(t, "a truncation", f.Truncate(0), unix.EIO)
+			insist.Is(t, "a write that may rest on old bytes", writer(f, block)(), unix.EIO)
+			insist.Is(t, "a truncation", f.Truncate(0), unix.EIO)
 			v.wantFindings("", changedOutside)
-			wantEqual(t, "the real file", contents(t, v.real("f"))[:7], "outside")
-			wantEqual(t, "the file, opened again", contents(t, v.path("f"))[:7], "outside")
+			insist.Equal(t, "the real file", contents(t, v.real("f"))[:7], "outside")
+			insist.Equal(t, "the file, opened again", contents(t, v.path("f"))[:7], "outside")
 		})
 	}
 }
@@ -81,9 +82,9 @@ func TestOneOutsideWriteAmongManyBreaksTheRun(t *testing.T) {
 				}
 				return err
 			})
-			await(t, "writes to begin", func() bool { return written.Load() > 2 })
-			check(t, writer(open(t, v.real("f"), 0), 1)())
-			wantErr(t, "the workload's writes", writes(), unix.EIO)
+			insist.Eventually(t, "writes to begin", func() bool { return written.Load() > 2 })
+			insist.OK(t, writer(open(t, v.real("f"), 0), 1)())
+			insist.Is(t, "the workload's writes", writes(), unix.EIO)
 			v.wantFindings("", changedOutside)
 		})
 	}
@@ -100,10 +101,10 @@ func TestSecondWrapInOneServerIsAnOutsider(t *testing.T) {
 	v.call("MountAgain", Mounting{Real: v.Real, Dir: second}, nil)
 	f, _ := v.warm("f", 1)
 	time.Sleep(20 * ms) // for the clock of file times to tick
-	check(t, errors.Join(os.WriteFile(second+"/f", []byte("second"), 0o644), unix.Unmount(second, unix.MNT_DETACH)))
-	wantErr(t, "the next write", writer(f, 1)(), unix.EIO)
+	insist.OK(t, errors.Join(os.WriteFile(second+"/f", []byte("second"), 0o644), unix.Unmount(second, unix.MNT_DETACH)))
+	insist.Is(t, "the next write", writer(f, 1)(), unix.EIO)
 	v.wantFindings("", changedOutside)
-	await(t, "the second wrap to end", func() bool {
+	insist.Eventually(t, "the second wrap to end", func() bool {
 		held := 0
 		fds, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", v.pid))
 		for _, fd := range fds {
@@ -123,7 +124,7 @@ func TestOutsideStoreAfterAWriteBreaksTheRun(t *testing.T) {
 			f, _ := v.warm("f", 1)
 			time.Sleep(20 * ms) // for the clock of file times to tick
 			copy(mapShared(t, open(t, v.real("f"), 0), block), "outside")
-			wantErr(t, "the next write", writer(f, 1)(), unix.EIO)
+			insist.Is(t, "the next write", writer(f, 1)(), unix.EIO)
 			v.wantFindings("", changedOutside)
 		})
 	}
@@ -133,14 +134,14 @@ func TestOutsideChangeUnderAReaderBreaksTheRun(t *testing.T) {
 	for name, closes := range map[string]bool{"that keeps it open": false, "that has closed it since": true} {
 		t.Run(name, func(t *testing.T) {
 			v := wrap(t, Mounting{})
-			check(t, os.WriteFile(v.real("f"), []byte("old"), 0o644))
+			insist.OK(t, os.WriteFile(v.real("f"), []byte("old"), 0o644))
 			f, err := os.Open(v.path("f"))
-			check(t, err)
+			insist.OK(t, err)
 			defer f.Close()
-			check(t, errOf(f.Read(make([]byte, 1))))
-			check(t, os.WriteFile(v.real("f"), []byte("newer"), 0o644))
+			insist.OK(t, errOf(f.Read(make([]byte, 1))))
+			insist.OK(t, os.WriteFile(v.real("f"), []byte("newer"), 0o644))
 			if closes {
-				check(t, f.Close())
+				insist.OK(t, f.Close())
 				v.awaitClosed()
 			}
 			v.wantFindings("", changedOutside)
@@ -153,25 +154,25 @@ func TestOutsidersThatDoNoHarmBreakNothing(t *testing.T) {
 	// The two sides take turns, faster than the kernel reports a close or forgets a size.
 	for i := range 50 {
 		text := strings.Repeat(string(rune('A'+i)), block+i)
-		check(t, os.WriteFile(v.path("turns"), []byte(text), 0o644))
-		wantEqual(t, "read inside", contents(t, v.path("turns")) == text, true)
-		check(t, os.WriteFile(v.real("turns"), []byte("+"+text), 0o644))
-		wantEqual(t, "read after an outside write", contents(t, v.path("turns")) == "+"+text, true)
+		insist.OK(t, os.WriteFile(v.path("turns"), []byte(text), 0o644))
+		insist.Equal(t, "read inside", contents(t, v.path("turns")) == text, true)
+		insist.OK(t, os.WriteFile(v.real("turns"), []byte("+"+text), 0o644))
+		insist.Equal(t, "read after an outside write", contents(t, v.path("turns")) == "+"+text, true)
 	}
 
 	log, err := os.OpenFile(v.path("log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	check(t, err)
+	insist.OK(t, err)
 	defer log.Close()
 	outside := open(t, v.real("log"), os.O_APPEND)
 	ours := strings.Repeat("i", 2*block)
 	for range 2 {
-		check(t, errors.Join(errOf(log.WriteString(ours)), errOf(outside.WriteString("o"))))
+		insist.OK(t, errors.Join(errOf(log.WriteString(ours)), errOf(outside.WriteString("o"))))
 	}
-	wantEqual(t, "a log that both append to", contents(t, v.path("log")) == ours+"o"+ours+"o", true)
+	insist.Equal(t, "a log that both append to", contents(t, v.path("log")) == ours+"o"+ours+"o", true)
 
 	f, read := v.warm("read outside", 1)
 	contents(t, v.real("read outside"))
-	check(t, errors.Join(read(), writer(f, 1)()))
+	insist.OK(t, errors.Join(read(), writer(f, 1)()))
 	v.wantFindings("", "")
 }
 
@@ -179,15 +180,15 @@ func TestOutsidersThatDoNoHarmBreakNothing(t *testing.T) {
 func TestReopenedFileStaysCached(t *testing.T) {
 	v := wrap(t, Mounting{})
 	temporary, err := os.OpenFile(v.Dir, os.O_RDWR|unix.O_TMPFILE, 0o600)
-	check(t, err)
-	check(t, errors.Join(temporary.Truncate(block), unix.Linkat(int(temporary.Fd()), "", unix.AT_FDCWD, v.path("f"), unix.AT_EMPTY_PATH), temporary.Close()))
+	insist.OK(t, err)
+	insist.OK(t, errors.Join(temporary.Truncate(block), unix.Linkat(int(temporary.Fd()), "", unix.AT_FDCWD, v.path("f"), unix.AT_EMPTY_PATH), temporary.Close()))
 	v.inject(faults.Fault{Ops: faults.Fsync, Errno: faults.EIO})
 	for range 100 {
 		f := v.open("f", 0)
-		check(t, unix.Flock(int(f.Fd()), unix.LOCK_EX))
+		insist.OK(t, unix.Flock(int(f.Fd()), unix.LOCK_EX))
 		mapped, err := unix.Mmap(int(f.Fd()), 0, block, unix.PROT_WRITE, unix.MAP_SHARED)
-		check(t, err)
-		wantErr(t, "msync", unix.Msync(mapped, unix.MS_SYNC), unix.EIO)
-		check(t, errors.Join(unix.Munmap(mapped), f.Close()))
+		insist.OK(t, err)
+		insist.Is(t, "msync", unix.Msync(mapped, unix.MS_SYNC), unix.EIO)
+		insist.OK(t, errors.Join(unix.Munmap(mapped), f.Close()))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/posixtest"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -47,7 +48,7 @@ func TestPosix(t *testing.T) {
 				if name == "XAttrLarge" { // more than ext4 holds
 					v = wrap(t, Mounting{Real: mountAt(t, "tmpfs", 0, ""), Cache: v.Cache})
 				}
-				check(t, os.Mkdir(v.path(name), 0o755))
+				insist.OK(t, os.Mkdir(v.path(name), 0o755))
 				suite[name](t, v.path(name))
 			})
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -226,18 +227,18 @@ var nameCalls = []call{
 // populate makes what only root can: others' files, and a directory as a pod's fsGroup leaves it.
 func populate(t *testing.T, dir string) {
 	for name, mode := range map[string]uint32{".": 0o777, "group": 0o2770, "sticky": 0o1777} {
-		check(t, os.MkdirAll(filepath.Join(dir, name), 0o777))
-		check(t, os.Chown(filepath.Join(dir, name), 0, fsGroup))
-		check(t, unix.Chmod(filepath.Join(dir, name), mode))
+		insist.OK(t, os.MkdirAll(filepath.Join(dir, name), 0o777))
+		insist.OK(t, os.Chown(filepath.Join(dir, name), 0, fsGroup))
+		insist.OK(t, unix.Chmod(filepath.Join(dir, name), mode))
 	}
 	for name, mode := range map[string]uint32{"roots": 0o644, "sticky/roots": 0o666, "setuid": 0o4777, "secret": 0o600} {
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600))
-		check(t, unix.Chmod(filepath.Join(dir, name), mode))
+		insist.OK(t, os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600))
+		insist.OK(t, unix.Chmod(filepath.Join(dir, name), mode))
 	}
 }
 
 func tree(t *testing.T, dir string) (lines []string) {
-	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	insist.OK(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		line := strings.TrimPrefix(path, dir) + " " + describeStat(new(stat(t, path)), nil)
 		if entry.Type().IsRegular() {
 			line += fmt.Sprint(" ", crc32.ChecksumIEEE([]byte(contents(t, path))))

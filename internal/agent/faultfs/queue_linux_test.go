@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // transfer is a direction of IO.
@@ -73,10 +75,10 @@ func newRing(t testing.TB) queue {
 		t.Fatal("io_uring_setup:", errno)
 	}
 	rings, err := unix.Mmap(int(ring), 0, int(p.submissions.array)+int(p.completions.entries)+64, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	check(t, err)
+	insist.OK(t, err)
 	requests, err := unix.Mmap(int(ring), requestsAt, 64, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	check(t, err)
-	t.Cleanup(func() { check(t, errors.Join(unix.Munmap(rings), unix.Munmap(requests), unix.Close(int(ring)))) })
+	insist.OK(t, err)
+	t.Cleanup(func() { insist.OK(t, errors.Join(unix.Munmap(rings), unix.Munmap(requests), unix.Close(int(ring)))) })
 	word := func(offset uint32) *atomic.Uint32 { return (*atomic.Uint32)(unsafe.Pointer(&rings[offset])) }
 	return func(way transfer, fd int, buf []byte, offset int64) (int, error) {
 		*(*[8]uint64)(unsafe.Pointer(&requests[0])) = [8]uint64{uint64(opRead+way) | uint64(uint32(fd))<<32, uint64(offset), address(buf), uint64(len(buf))}
@@ -100,9 +102,9 @@ type pipe struct{ out, in int }
 
 func newPipe(t testing.TB) pipe {
 	var ends [2]int
-	check(t, unix.Pipe2(ends[:], unix.O_CLOEXEC))
-	t.Cleanup(func() { check(t, errors.Join(unix.Close(ends[0]), unix.Close(ends[1]))) })
-	check(t, errOf(unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, 1<<20)))
+	insist.OK(t, unix.Pipe2(ends[:], unix.O_CLOEXEC))
+	t.Cleanup(func() { insist.OK(t, errors.Join(unix.Close(ends[0]), unix.Close(ends[1]))) })
+	insist.OK(t, errOf(unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, 1<<20)))
 	return pipe{ends[0], ends[1]}
 }
 

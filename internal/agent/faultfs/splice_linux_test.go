@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // zeroCopyReads are the calls that read a file without a buffer of the caller's, each dressed as pread.
@@ -33,7 +34,7 @@ func TestZeroCopyReadsSeeStores(t *testing.T) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		var before, after unix.CPUSet
-		check(t, unix.SchedGetaffinity(0, &before))
+		insist.OK(t, unix.SchedGetaffinity(0, &before))
 		f := v.sized("f", 0, 3*block)
 		mapped := mapShared(t, f, 3*block)
 		for name, read := range zeroCopyReads(t, v) {
@@ -42,11 +43,11 @@ func TestZeroCopyReadsSeeStores(t *testing.T) {
 				want := fmt.Appendf(nil, "%4d", i)
 				copy(mapped[at:], want)
 				got := make([]byte, len(want))
-				check(t, errOf(read(int(f.Fd()), got, at)))
-				wantEqual(t, name, string(got), string(want))
+				insist.OK(t, errOf(read(int(f.Fd()), got, at)))
+				insist.Equal(t, name, string(got), string(want))
 			}
 		}
-		await(t, "the thread to have its processors back", func() bool { return unix.SchedGetaffinity(0, &after) == nil && after == before })
+		insist.Eventually(t, "the thread to have its processors back", func() bool { return unix.SchedGetaffinity(0, &after) == nil && after == before })
 		v.wantFindings("", "")
 	})
 }
@@ -54,7 +55,7 @@ func TestZeroCopyReadsSeeStores(t *testing.T) {
 // Without priority the server can lose the race, but never in silence.
 func TestStaleSpliceWithoutPriorityIsAFailure(t *testing.T) {
 	runtime.LockOSThread() // never unlocked, so the thread and its smaller set of capabilities end with the test
-	check(t, unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SYS_NICE, 0, 0, 0))
+	insist.OK(t, unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SYS_NICE, 0, 0, 0))
 	v := wrap(t, Mounting{Cache: faults.Direct})
 	p := newPipe(t)
 	f := v.sized("f", 0, block)
@@ -63,9 +64,9 @@ func TestStaleSpliceWithoutPriorityIsAFailure(t *testing.T) {
 		want := fmt.Appendf(nil, "%4d", i)
 		copy(mapped, want)
 		got := make([]byte, len(want))
-		check(t, errOf(p.sendfile(int(f.Fd()), got, 0)))
+		insist.OK(t, errOf(p.sendfile(int(f.Fd()), got, 0)))
 		if !bytes.Equal(got, want) {
-			await(t, "the failure", func() bool { return len(v.findings().Failures) > 0 })
+			insist.Eventually(t, "the failure", func() bool { return len(v.findings().Failures) > 0 })
 			v.wantFindings("", `"f" changed through a mapping`)
 			return
 		}
@@ -79,23 +80,23 @@ func TestEachZeroCopyReadHitsInDirectMode(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	want := bytes.Repeat([]byte("a"), 3*block)
-	check(t, os.WriteFile(v.real("f"), want, 0o644))
+	insist.OK(t, os.WriteFile(v.real("f"), want, 0o644))
 	fd := int(v.open("f", 0).Fd())
 	got := make([]byte, len(want))
 	for name, read := range zeroCopyReads(t, v) {
 		v.inject(faults.Fault{Ops: faults.Read, Delay: 1000})
-		check(t, repeat(calls, func() error { return errOf(read(fd, got, 0)) })())
-		wantEqual(t, name+": hits", v.remove("").Hits, calls)
+		insist.OK(t, repeat(calls, func() error { return errOf(read(fd, got, 0)) })())
+		insist.Equal(t, name+": hits", v.remove("").Hits, calls)
 
 		v.inject(faults.Fault{Ops: faults.Read, Errno: faults.EIO, Count: 1})
-		wantErr(t, name, errOf(read(fd, got, 0)), unix.EIO)
-		check(t, errOf(read(fd, got, 0)))
+		insist.Is(t, name, errOf(read(fd, got, 0)), unix.EIO)
+		insist.OK(t, errOf(read(fd, got, 0)))
 		v.remove("")
 
 		v.inject(faults.Fault{Ops: faults.Read, Corrupt: &faults.Corruption{}, Count: 1})
 		for _, damaged := range []bool{true, false} {
-			check(t, errOf(read(fd, got, 0)))
-			wantEqual(t, name+": damaged", !bytes.Equal(got, want), damaged)
+			insist.OK(t, errOf(read(fd, got, 0)))
+			insist.Equal(t, name+": damaged", !bytes.Equal(got, want), damaged)
 		}
 		v.remove("")
 	}
@@ -104,10 +105,10 @@ func TestEachZeroCopyReadHitsInDirectMode(t *testing.T) {
 func TestLongCopyIsWhole(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		want := bytes.Repeat([]byte("seven.."), 400_000)
-		check(t, os.WriteFile(v.real("from"), want, 0o644))
+		insist.OK(t, os.WriteFile(v.real("from"), want, 0o644))
 		n, err := unix.CopyFileRange(int(v.open("from", 0).Fd()), nil, int(v.open("to", 0).Fd()), nil, 2*len(want), 0)
-		check(t, err)
-		wantEqual(t, "bytes copied", n, len(want))
-		wantEqual(t, "the copy is right", contents(t, v.real("to")) == string(want), true)
+		insist.OK(t, err)
+		insist.Equal(t, "bytes copied", n, len(want))
+		insist.Equal(t, "the copy is right", contents(t, v.real("to")) == string(want), true)
 	})
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/agent/faultfs"
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -166,9 +167,9 @@ func inBothModes(t *testing.T, test func(t *testing.T, v *volume)) {
 // publicDir is a directory that any user can reach and write.
 func publicDir(t testing.TB) string {
 	dir, err := os.MkdirTemp("", "faultfs")
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
-	check(t, os.Chmod(dir, 0o777))
+	insist.OK(t, err)
+	t.Cleanup(func() { insist.OK(t, os.RemoveAll(dir)) })
+	insist.OK(t, os.Chmod(dir, 0o777))
 	return dir
 }
 
@@ -183,16 +184,16 @@ func wrap(t testing.TB, m Mounting) *volume {
 	v.call("Mount", m, &v.connection)
 	t.Cleanup(func() {
 		err := errors.Join(v.remote.Call("Remote.Detach", true, nil), v.remote.Call("Remote.Ended", m.Real, nil))
-		check(t, errors.Join(err, v.remote.Close(), server.Wait()))
+		insist.OK(t, errors.Join(err, v.remote.Close(), server.Wait()))
 	})
 	return v
 }
 
 func startPiped(t testing.TB, cmd *exec.Cmd) pipes {
 	in, err := cmd.StdinPipe()
-	check(t, err)
+	insist.OK(t, err)
 	out, err := cmd.StdoutPipe()
-	check(t, err)
+	insist.OK(t, err)
 	start(t, cmd)
 	return pipes{out, in}
 }
@@ -200,7 +201,7 @@ func startPiped(t testing.TB, cmd *exec.Cmd) pipes {
 // start starts a process that does not outlive the test.
 func start(t testing.TB, cmd *exec.Cmd) {
 	t.Helper()
-	check(t, cmd.Start())
+	insist.OK(t, cmd.Start())
 	t.Cleanup(func() {
 		if cmd.Process.Kill() == nil {
 			_, _ = cmd.Process.Wait()
@@ -210,7 +211,7 @@ func start(t testing.TB, cmd *exec.Cmd) {
 
 func (v *volume) call(method string, args, reply any) {
 	v.t.Helper()
-	check(v.t, v.remote.Call("Remote."+method, args, reply))
+	insist.OK(v.t, v.remote.Call("Remote."+method, args, reply))
 }
 
 // inject puts a fault under its name.
@@ -231,7 +232,7 @@ func (v *volume) remove(name string) (s faults.Stats) {
 
 func (v *volume) awaitHits(n int64) {
 	v.t.Helper()
-	await(v.t, fmt.Sprint(n, " hits"), func() bool { return v.stats("").Hits >= n })
+	insist.Eventually(v.t, fmt.Sprint(n, " hits"), func() bool { return v.stats("").Hits >= n })
 }
 
 func (v *volume) path(name string) string { return filepath.Join(v.Dir, name) }
@@ -247,42 +248,12 @@ func (v *volume) open(name string, flags int) *os.File {
 func open(t testing.TB, path string, flags int) *os.File {
 	t.Helper()
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|flags, 0o666)
-	check(t, err)
+	insist.OK(t, err)
 	t.Cleanup(func() { f.Close() })
 	return f
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantErr(t testing.TB, what string, got, want error) {
-	t.Helper()
-	if !errors.Is(got, want) {
-		t.Fatalf("%s: got error %v, want %v", what, got, want)
-	}
-}
-
-func wantEqual[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func errOf[T any](_ T, err error) error { return err }
-
-func await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
-		}
-	}
-}
 
 // background starts do, and returns a function that waits for its result.
 func background(t testing.TB, do func() error) (result func() error) {
@@ -303,27 +274,27 @@ func background(t testing.TB, do func() error) (result func() error) {
 func timed(t testing.TB, do func() error) time.Duration {
 	t.Helper()
 	start := time.Now()
-	check(t, do())
+	insist.OK(t, do())
 	return time.Since(start)
 }
 
 func contents(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	check(t, err)
+	insist.OK(t, err)
 	return string(data)
 }
 
 func stat(t testing.TB, path string) (st unix.Stat_t) {
 	t.Helper()
-	check(t, unix.Lstat(path, &st))
+	insist.OK(t, unix.Lstat(path, &st))
 	return st
 }
 
 // aligned returns a buffer that starts on a page boundary.
 func aligned(t testing.TB, size int) []byte {
 	buf, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE|unix.MAP_POPULATE)
-	check(t, err)
+	insist.OK(t, err)
 	t.Cleanup(func() { _ = unix.Munmap(buf) })
 	return buf
 }
@@ -356,9 +327,9 @@ func userThread(t testing.TB, umask int) func(do func()) {
 		}
 	}()
 	t.Cleanup(func() { close(calls) })
-	check(t, <-done)
+	insist.OK(t, <-done)
 	return func(do func()) {
 		calls <- do
-		check(t, <-done)
+		insist.OK(t, <-done)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/protocol"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/standin"
 )
 
@@ -23,14 +24,14 @@ func TestMain(m *testing.M) { standin.Main(m) }
 func sleepIn(t *testing.T, name string) int {
 	t.Helper()
 	dir := filepath.Join("/run/cgroup", name)
-	standin.Must(t, os.Mkdir(dir, 0o755))
-	t.Cleanup(func() { standin.Must(t, os.Remove(dir)) })
+	insist.OK(t, os.Mkdir(dir, 0o755))
+	t.Cleanup(func() { insist.OK(t, os.Remove(dir)) })
 	group, err := os.Open(dir)
-	standin.Must(t, err)
+	insist.OK(t, err)
 	defer group.Close()
 	cmd := exec.Command("sleep", "3600")
 	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(group.Fd())}
-	standin.Must(t, cmd.Start())
+	insist.OK(t, cmd.Start())
 	t.Cleanup(func() { standin.Kill(cmd.Process.Pid, unix.SIGKILL) })
 	return cmd.Process.Pid
 }
@@ -50,7 +51,7 @@ func TestConmonIsNotItsContainer(t *testing.T) {
 
 func TestTheProbeMountsAndLeavesNoMount(t *testing.T) {
 	before, err := os.ReadFile("/proc/self/mountinfo")
-	standin.Must(t, err)
+	insist.OK(t, err)
 	if probed, err := Probe(t.Context(), protocol.None{}); probed.Obstacle != "" || err != nil {
 		t.Errorf("got %q, %v", probed.Obstacle, err)
 	}
@@ -60,8 +61,8 @@ func TestTheProbeMountsAndLeavesNoMount(t *testing.T) {
 }
 
 func TestTheProbeNamesWhatANodeLacks(t *testing.T) {
-	standin.Must(t, unix.Mount("tmpfs", "/dev", "tmpfs", 0, "")) // in the tests' own mount namespace
-	defer func() { standin.Must(t, unix.Unmount("/dev", unix.MNT_DETACH)) }()
+	insist.OK(t, unix.Mount("tmpfs", "/dev", "tmpfs", 0, "")) // in the tests' own mount namespace
+	defer func() { insist.OK(t, unix.Unmount("/dev", unix.MNT_DETACH)) }()
 	if probed, err := Probe(t.Context(), protocol.None{}); !strings.Contains(probed.Obstacle, "/dev/fuse") || err != nil {
 		t.Errorf("got %q, %v", probed.Obstacle, err)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/protocol"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -32,13 +33,6 @@ var (
 	peerAddresses = []string{"10.9.0.2", "fd09::2"}
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newNamespace(t testing.TB) (file *os.File) {
 	done := make(chan error)
 	go func() {
@@ -49,7 +43,7 @@ func newNamespace(t testing.TB) (file *os.File) {
 		}
 		done <- err
 	}()
-	must(t, <-done)
+	insist.OK(t, <-done)
 	t.Cleanup(func() { file.Close() })
 	return file
 }
@@ -71,9 +65,9 @@ func newLink(t testing.TB) *link {
 	shell(t, l.pod, "ip link add eth0 type veth peer name eth0 netns "+pathOf(l.peer)+"; "+fmt.Sprintf(up, podAddresses[0], podAddresses[1]))
 	shell(t, l.peer, fmt.Sprintf(up, peerAddresses[0], peerAddresses[1]))
 	own, err := os.Open(pathOf(l.pod))
-	must(t, err)
+	insist.OK(t, err)
 	l.network, err = Open(own, "test")
-	must(t, err)
+	insist.OK(t, err)
 	t.Cleanup(func() { l.network.Close() })
 	return l
 }
@@ -82,7 +76,7 @@ func newLink(t testing.TB) *link {
 func (l *link) fault(spec faults.Network, change ...func(*protocol.Flow)) *Fault {
 	l.t.Helper()
 	f, err := l.network.Add(spec, "pod", 1)
-	must(l.t, err)
+	insist.OK(l.t, err)
 	var flows []protocol.Flow
 	for _, prefix := range (faults.Network{Addresses: peerAddresses}).Prefixes() {
 		for out, unused := range map[bool]faults.Direction{true: faults.From, false: faults.To} {
@@ -95,14 +89,14 @@ func (l *link) fault(spec faults.Network, change ...func(*protocol.Flow)) *Fault
 			}
 		}
 	}
-	must(l.t, f.Set(flows))
+	insist.OK(l.t, f.Set(flows))
 	l.t.Cleanup(func() { _ = f.Remove() })
 	return f
 }
 
 func (l *link) socket(namespace *os.File, address string, port uint16) (conn *net.UDPConn) {
 	l.t.Helper()
-	must(l.t, In(namespace, func() (err error) {
+	insist.OK(l.t, In(namespace, func() (err error) {
 		conn, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(netip.MustParseAddr(address), port)))
 		return err
 	}))
@@ -114,16 +108,16 @@ func send(t testing.TB, from, to *net.UDPConn, packets, size int) {
 	t.Helper()
 	for range packets {
 		_, err := from.WriteTo(make([]byte, size), to.LocalAddr())
-		must(t, err)
+		insist.OK(t, err)
 	}
 }
 
 func expect(t testing.TB, conn *net.UDPConn, packets int) {
 	t.Helper()
-	must(t, conn.SetReadDeadline(time.Now().Add(30*time.Second)))
+	insist.OK(t, conn.SetReadDeadline(time.Now().Add(30*time.Second)))
 	for range packets {
 		_, err := conn.Read(make([]byte, 2000))
-		must(t, err)
+		insist.OK(t, err)
 	}
 }
 
@@ -136,15 +130,15 @@ func delivered(t *testing.T, f *Fault, from, to *net.UDPConn, queued int64) (n i
 			t.Fatalf("the queue saw %d packets, want %d", f.queue.lastID(), queued)
 		}
 	}
-	must(t, f.Remove())
+	insist.OK(t, f.Remove())
 	if felt := f.Felt(); felt.Met["pod"] != queued || felt.Failure != "" {
 		t.Errorf("the fault says %+v, want %d packets", felt, queued)
 	}
 	send(t, from, to, 1, 1)
-	must(t, to.SetReadDeadline(time.Now().Add(30*time.Second)))
+	insist.OK(t, to.SetReadDeadline(time.Now().Add(30*time.Second)))
 	for ; ; n++ {
 		size, err := to.Read(make([]byte, 2000))
-		if must(t, err); size == 1 {
+		if insist.OK(t, err); size == 1 {
 			return n
 		}
 	}
@@ -217,7 +211,7 @@ func TestDelaysAddUpAndOnesEndLosesNoPacketOfTheOther(t *testing.T) {
 		t.Errorf("the packet took %v", time.Since(start))
 	}
 	send(t, pod, peer, 20, 1)
-	must(t, first.Remove())
+	insist.OK(t, first.Remove())
 	expect(t, peer, 20)
 }
 
@@ -241,18 +235,18 @@ func TestTracesAreFoundAndOursEndWithTheirSocket(t *testing.T) {
 		for _, trace := range traces {
 			got = append(got, trace.Owner+" "+trace.Name)
 		}
-		if must(t, err); strings.Join(got, ", ") != want {
+		if insist.OK(t, err); strings.Join(got, ", ") != want {
 			t.Errorf("found %q, want %q", got, want)
 		}
 	}
 	for range testenv.Rounds(3, 100) {
-		must(t, l.fault(faults.Network{Partition: true}).Remove())
+		insist.OK(t, l.fault(faults.Network{Partition: true}).Remove())
 	}
 	traces, err := Traces(l.pod)
-	if must(t, err); len(traces) == 0 || traces[0].Fixture != "test" {
+	if insist.OK(t, err); len(traces) == 0 || traces[0].Fixture != "test" {
 		t.Errorf("found %v", traces)
 	}
-	must(t, l.network.Close())
+	insist.OK(t, l.network.Close())
 	finds(l.pod, "")
 
 	testenv.Program(t, "ipset")
@@ -268,7 +262,7 @@ func BenchmarkDelay(b *testing.B) {
 	l := newLink(b)
 	pod := l.socket(l.pod, podAddresses[0], 0)
 	peer := l.socket(l.peer, peerAddresses[0], 0)
-	must(b, pod.SetWriteBuffer(8<<20))
+	insist.OK(b, pod.SetWriteBuffer(8<<20))
 	measure := func() (median, p99 time.Duration) {
 		const packets = 4000
 		start := time.Now()
@@ -279,12 +273,12 @@ func BenchmarkDelay(b *testing.B) {
 				_, _ = pod.WriteTo(binary.BigEndian.AppendUint64(nil, uint64(time.Since(start))), peer.LocalAddr())
 			}
 		}()
-		must(b, peer.SetReadDeadline(time.Now().Add(time.Minute)))
+		insist.OK(b, peer.SetReadDeadline(time.Now().Add(time.Minute)))
 		took := make([]time.Duration, packets)
 		sent := make([]byte, 8)
 		for i := range took {
 			_, err := peer.Read(sent)
-			must(b, err)
+			insist.OK(b, err)
 			took[i] = time.Since(start) - time.Duration(binary.BigEndian.Uint64(sent))
 		}
 		slices.Sort(took)
@@ -297,7 +291,7 @@ func BenchmarkDelay(b *testing.B) {
 	for _, delay := range []time.Duration{time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond} {
 		f := l.fault(faults.Network{Delay: delay})
 		median, p99 := measure()
-		must(b, f.Remove())
+		insist.OK(b, f.Remove())
 		fmt.Printf("under %v the median is %v and the 99th percentile %v\n", delay, median, p99)
 		testenv.AtMost(b, fmt.Sprint("the error of a delay of ", delay), (median-plain-delay).Abs().Seconds()*1000, 1+0.05*delay.Seconds()*1000, "ms")
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -38,14 +39,14 @@ func BenchmarkWriteAndFsync(b *testing.B) {
 		for name, stride := range map[string]int64{"append": page, "overwrite": 0} {
 			writer := func(setup Setup) func() float64 {
 				f, err := os.Create(wrap(b, setup, "").dir + "/f")
-				check(b, err)
+				insist.OK(b, err)
 				b.Cleanup(func() { f.Close() })
 				var offset int64
 				return func() float64 {
 					start := time.Now()
 					for range batch {
-						check(b, errOf(f.WriteAt(data, offset)))
-						check(b, f.Sync())
+						insist.OK(b, errOf(f.WriteAt(data, offset)))
+						insist.OK(b, f.Sync())
 						offset += stride
 					}
 					return time.Since(start).Seconds()
@@ -65,20 +66,20 @@ func BenchmarkPgbench(b *testing.B) {
 		sockets := publicDir(b)
 		command := asNobody(b, "postgres", "-D", wrap(b, setup, "").dir+"/data", "-k", sockets, "-p", "5432", "--listen_addresses=", "--shared_buffers=16MB", "--autovacuum=off")
 		server := exec.Command(command[0], command[1:]...)
-		check(b, server.Start())
+		insist.OK(b, server.Start())
 		b.Cleanup(func() {
-			check(b, server.Process.Signal(syscall.SIGINT))
-			check(b, server.Wait())
+			insist.OK(b, server.Process.Signal(syscall.SIGINT))
+			insist.OK(b, server.Wait())
 		})
 		connection := []string{"--host", sockets, "--port", "5432", "--username", "test"}
-		await(b, "PostgreSQL to start", func() bool { return exec.Command(testenv.Program(b, "pg_isready"), connection...).Run() == nil })
+		insist.Eventually(b, "PostgreSQL to start", func() bool { return exec.Command(testenv.Program(b, "pg_isready"), connection...).Run() == nil })
 		pgbench := func(args ...string) string {
 			return output(b, "pgbench", slices.Concat(args, connection, []string{"postgres"})...)
 		}
 		pgbench("--initialize", "--scale=4") // about 60 MiB of tables, so pages are written all the time
 		return func() float64 {
 			tps, err := strconv.ParseFloat(regexp.MustCompile(`tps = ([\d.]+)`).FindStringSubmatch(pgbench("--client=4", "--time=1", "--no-vacuum"))[1], 64)
-			check(b, err)
+			insist.OK(b, err)
 			return tps
 		}
 	}
@@ -89,12 +90,12 @@ func BenchmarkPgbench(b *testing.B) {
 // fill writes the first so many mebibytes of a file.
 func fill(b *testing.B, path string, letter string, mebibytes int) {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
-	check(b, err)
+	insist.OK(b, err)
 	data := []byte(strings.Repeat(letter, faults.MiB))
 	for range mebibytes {
-		check(b, errOf(f.Write(data)))
+		insist.OK(b, errOf(f.Write(data)))
 	}
-	check(b, f.Close())
+	insist.OK(b, f.Close())
 }
 
 func BenchmarkServerMemory(b *testing.B) {
@@ -103,14 +104,14 @@ func BenchmarkServerMemory(b *testing.B) {
 	fill(b, v.dir+"/f", "b", 1024)
 	// Small steps fill the log again and again, and the last is too large for it.
 	for size := int64(1024); size > 512; size -= 32 {
-		check(b, unix.Truncate(v.dir+"/f", size*faults.MiB))
+		insist.OK(b, unix.Truncate(v.dir+"/f", size*faults.MiB))
 	}
-	check(b, unix.Truncate(v.dir+"/f", 0))
+	insist.OK(b, unix.Truncate(v.dir+"/f", 0))
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", v.pid))
-	check(b, err)
+	insist.OK(b, err)
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	var kib float64
-	check(b, errOf(fmt.Sscan(peak, &kib)))
+	insist.OK(b, errOf(fmt.Sscan(peak, &kib)))
 	testenv.AtMost(b, "server's peak memory while 1 GiB is overwritten and truncated", kib/1024, 160, "MiB")
 }
 

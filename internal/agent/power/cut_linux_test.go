@@ -12,6 +12,7 @@ import (
 
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/agent/power"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 func inBothModes(t *testing.T, script string, test func(t *testing.T, v *volume)) {
@@ -32,7 +33,7 @@ func (v *volume) begin(text string) <-chan error {
 func (v *volume) beginHeldFsync(path string) <-chan error {
 	v.call("Put", faults.Fault{Ops: faults.Fsync, Hold: true}, nil)
 	done := v.begin("fsync " + path)
-	await(v.t, "the fsync to be held", func() bool { return v.stats().Held == 1 })
+	insist.Eventually(v.t, "the fsync to be held", func() bool { return v.stats().Held == 1 })
 	return done
 }
 
@@ -63,7 +64,7 @@ func TestNothingIsAcknowledgedAfterACut(t *testing.T) {
 		done := v.begin(text)
 		wantWaiting(t, text, done)
 		v.do("fail")
-		wantErr(t, text, <-done, unix.EIO)
+		insist.Is(t, text, <-done, unix.EIO)
 		v.want("d/ " + intact)
 	}
 }
@@ -76,7 +77,7 @@ func TestAnFsyncInFlightNeverSucceeds(t *testing.T) {
 	v.do("clear")
 	wantWaiting(t, "the fsync", done)
 	v.rollBack(0)
-	wantErr(t, "the fsync", <-done, unix.EIO)
+	insist.Is(t, "the fsync", <-done, unix.EIO)
 	v.want(intact)
 }
 
@@ -89,7 +90,7 @@ func TestAWriteDuringAnFsyncCanBeLost(t *testing.T) {
 		v.mount()
 		v.run("write f 5c; append f 5c; create g")
 		v.call("Put", faults.Fault{Ops: faults.Fsync, Delay: time.Microsecond, Errno: errno}, nil)
-		wantEqual(t, "the fsync failed", <-done != nil, errno != 0)
+		insist.Equal(t, "the fsync failed", <-done != nil, errno != 0)
 		v.rollBack(0)
 		v.want(want)
 	}
@@ -101,12 +102,12 @@ func TestTheLogOutlivesAMountButAMountNotACut(t *testing.T) {
 		v.call("Unmount", true, nil)
 		v.mount()
 		v.run("append f 10c")
-		wantEqual(t, "bytes lost", v.rollBack(0).Bytes, 20)
-		wantErr(t, "a write to the old mount", <-v.begin("append f 1x"), unix.EIO)
+		insist.Equal(t, "bytes lost", v.rollBack(0).Bytes, 20)
+		insist.Is(t, "a write to the old mount", <-v.begin("append f 1x"), unix.EIO)
 
 		v.mount()
 		v.run("append f 10d; fsync f; append f 10e")
-		wantEqual(t, "bytes lost at the second cut", v.rollBack(0).Bytes, 10)
+		insist.Equal(t, "bytes lost at the second cut", v.rollBack(0).Bytes, 10)
 		v.want("f=8192a,10d")
 	})
 }
@@ -118,15 +119,15 @@ func TestAFaultCutsAtItsCallAndOnlyOnce(t *testing.T) {
 	done := v.begin("rename h i")
 	var at faults.Call
 	v.call("AwaitCut", true, &at)
-	wantEqual(t, "the call", at.String(), `rename "h" to "i"`)
+	insist.Equal(t, "the call", at.String(), `rename "h" to "i"`)
 	wantWaiting(t, "the third rename", done)
 	v.rollBack(0)
-	wantErr(t, "the third rename", <-done, unix.EIO)
+	insist.Is(t, "the third rename", <-done, unix.EIO)
 	v.want("h=8192a")
 
 	v.mount()
 	v.run("rename h j")
-	wantEqual(t, "hits", v.stats().Hits, 1)
+	insist.Equal(t, "hits", v.stats().Hits, 1)
 }
 
 func TestACutInTheMiddleOfAnFsync(t *testing.T) {
@@ -139,7 +140,7 @@ func TestACutInTheMiddleOfAnFsync(t *testing.T) {
 		t.Errorf("the cut came %v into the fsync", waited)
 	}
 	v.rollBack(0)
-	wantErr(t, "the fsync", <-done, unix.EIO)
+	insist.Is(t, "the fsync", <-done, unix.EIO)
 	v.want(intact)
 }
 
@@ -157,13 +158,13 @@ func TestRefusals(t *testing.T) {
 func TestAFailedFsyncDropsItsPages(t *testing.T) {
 	inBothModes(t, old, func(t *testing.T, v *volume) {
 		v.run("write f 10b; write f 10b@4096; append f 10c")
-		wantErr(t, "the first fsync", v.failFsync("f"), unix.EIO)
+		insist.Is(t, "the first fsync", v.failFsync("f"), unix.EIO)
 		v.run("fsync f; write f 1d@5000; fsync f")
 		v.do("sync")
-		wantEqual(t, "what reads see", readTree(t, v.dir).String(), "f=10b,4086a,10b,894a,1d,3191a,10c")
+		insist.Equal(t, "what reads see", readTree(t, v.dir).String(), "f=10b,4086a,10b,894a,1d,3191a,10c")
 		loss := v.rollBack(0)
 		v.want("f=4096a,10b,894a,1d,3191a,10_")
-		wantEqual(t, "the loss", loss.Data[0], faults.LostData{Path: "f", Bytes: 20, Dropped: 20})
+		insist.Equal(t, "the loss", loss.Data[0], faults.LostData{Path: "f", Bytes: 20, Dropped: 20})
 	})
 }
 
@@ -171,7 +172,7 @@ func TestAnInterruptedFsyncDropsNothing(t *testing.T) {
 	v := wrap(t, Setup{}, old)
 	v.call("Put", faults.Fault{Ops: faults.Fsync, Errno: faults.Errno(unix.EINTR), Count: 1}, nil)
 	v.run("write f 10b")
-	wantErr(t, "the first fsync", <-v.begin("fsync f"), unix.EINTR)
+	insist.Is(t, "the first fsync", <-v.begin("fsync f"), unix.EINTR)
 	v.run("fsync f")
 	v.rollBack(0)
 	v.want("f=10b,8182a")
@@ -180,15 +181,15 @@ func TestAnInterruptedFsyncDropsNothing(t *testing.T) {
 func TestSyncMakesAllDurableWithDirtyMappings(t *testing.T) {
 	inBothModes(t, old, func(t *testing.T, v *volume) {
 		f, err := os.OpenFile(v.dir+"/f", os.O_RDWR, 0)
-		check(t, err)
+		insist.OK(t, err)
 		mapping, err := unix.Mmap(int(f.Fd()), 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-		check(t, err)
-		check(t, f.Close())
+		insist.OK(t, err)
+		insist.OK(t, f.Close())
 		copy(mapping, "bb")
 		v.run("create g 10c")
 		v.do("sync")
 		copy(mapping, "x")
-		check(t, unix.Munmap(mapping))
+		insist.OK(t, unix.Munmap(mapping))
 		v.rollBack(0)
 		v.want("f=2b,8190a g=10c")
 	})
@@ -200,8 +201,8 @@ func TestClosingKeepsEverythingAndLetsGo(t *testing.T) {
 	v.do("close")
 	v.run("append g 1c; mkdir d")
 	v.call("Unmount", true, nil)
-	wantEqual(t, "descriptors", v.held(), 0)
-	wantEqual(t, "the loss", v.rollBack(0).String(), "nothing")
+	insist.Equal(t, "descriptors", v.held(), 0)
+	insist.Equal(t, "the loss", v.rollBack(0).String(), "nothing")
 	v.want("d/ g=10b,1c")
 }
 
@@ -209,7 +210,7 @@ func TestOldChangesAreDurable(t *testing.T) {
 	v := wrap(t, Setup{Model: faults.PowerModel{Age: time.Millisecond}}, old)
 	v.run("create g 10b; unlink f")
 	v.call("Unmount", true, nil)
-	await(t, "the log to let go of the files", func() bool { return v.held() == 0 })
+	insist.Eventually(t, "the log to let go of the files", func() bool { return v.held() == 0 })
 	v.mount()
 	v.run("append g 1c")
 	time.Sleep(2 * time.Millisecond) // the age
@@ -240,19 +241,19 @@ func TestASeedReplays(t *testing.T) {
 		v.rollBack(seed)
 		return readTree(t, v.Real).String()
 	}
-	wantEqual(t, "the same seed", cut(7), cut(7))
-	wantEqual(t, "another seed gives the same", cut(7) == cut(8), false)
+	insist.Equal(t, "the same seed", cut(7), cut(7))
+	insist.Equal(t, "another seed gives the same", cut(7) == cut(8), false)
 }
 
 func TestWhatWasDeletedComesBackWhole(t *testing.T) {
 	real := publicDir(t)
 	run(t, real, "mkdir d; create d/f 10a@100000000; symlink d/s")
-	check(t, unix.Mkfifo(real+"/d/p", 0o600))
+	insist.OK(t, unix.Mkfifo(real+"/d/p", 0o600))
 	names := []string{"d/f", "d/s", "d/p"}
 	describe := func() (all string) {
 		for _, name := range append(names, "d") {
 			var st unix.Stat_t
-			check(t, unix.Lstat(real+"/"+name, &st))
+			insist.OK(t, unix.Lstat(real+"/"+name, &st))
 			if name == "d" {
 				st.Mtim = unix.Timespec{} // its entries are made again
 			}
@@ -264,17 +265,17 @@ func TestWhatWasDeletedComesBackWhole(t *testing.T) {
 		return all
 	}
 	for _, name := range append(names, "d") {
-		check(t, os.Lchown(real+"/"+name, 12, 34))
+		insist.OK(t, os.Lchown(real+"/"+name, 12, 34))
 	}
 	for _, name := range []string{"d", "d/f"} {
-		check(t, unix.Chmod(real+"/"+name, 0o6751))
-		check(t, unix.Setxattr(real+"/"+name, "user.x", []byte(name), 0))
+		insist.OK(t, unix.Chmod(real+"/"+name, 0o6751))
+		insist.OK(t, unix.Setxattr(real+"/"+name, "user.x", []byte(name), 0))
 	}
 	before := describe()
 	v := wrap(t, Setup{Real: real}, "")
-	check(t, os.RemoveAll(v.dir+"/d"))
+	insist.OK(t, os.RemoveAll(v.dir+"/d"))
 	v.rollBack(0)
-	wantEqual(t, "the directory", describe(), before)
+	insist.Equal(t, "the directory", describe(), before)
 }
 
 func TestAnOutsidersFileIsNeverRemoved(t *testing.T) {
@@ -310,14 +311,14 @@ func TestAtABoundTheOldestChangesSurvive(t *testing.T) {
 func TestHolesAndAppendsTakeNoRoom(t *testing.T) {
 	v := wrap(t, Setup{Bounds: power.Bounds{Pages: 300}}, "create f 10a; allocate f 4000000_; create g")
 	v.run("append g 4000000b; truncate f 5_")
-	wantEqual(t, "caveats", len(v.rollBack(0).Caveats), 1)
+	insist.Equal(t, "caveats", len(v.rollBack(0).Caveats), 1)
 	v.want("f=10a,3999990_ g")
 }
 
 func TestDeletedFilesDoNotFillTheRealDisk(t *testing.T) {
 	real := publicDir(t)
-	check(t, unix.Mount("tmpfs", real, "tmpfs", 0, "size=1m"))
-	t.Cleanup(func() { check(t, unix.Unmount(real, unix.MNT_DETACH)) })
+	insist.OK(t, unix.Mount("tmpfs", real, "tmpfs", 0, "size=1m"))
+	t.Cleanup(func() { insist.OK(t, unix.Unmount(real, unix.MNT_DETACH)) })
 	v := wrap(t, Setup{Real: real}, "create f 200000a")
 	v.run("unlink f; create g")
 	v.call("Unmount", true, nil) // which leaves only the log holding the file
@@ -329,13 +330,13 @@ func TestDeletedFilesDoNotFillTheRealDisk(t *testing.T) {
 func TestDirectModeStillSendsEveryRead(t *testing.T) {
 	v := wrap(t, Setup{Cache: faults.Direct}, old)
 	f, err := os.Open(v.dir + "/f")
-	check(t, err)
+	insist.OK(t, err)
 	defer f.Close()
 	v.call("Put", faults.Fault{Ops: faults.Read, Delay: time.Microsecond}, nil)
 	for range 5 {
-		check(t, errOf(f.ReadAt(make([]byte, 10), 0)))
+		insist.OK(t, errOf(f.ReadAt(make([]byte, 10), 0)))
 	}
-	wantEqual(t, "hits", v.stats().Hits, 5)
+	insist.Equal(t, "hits", v.stats().Hits, 5)
 }
 
 func TestTheModelCanBeChosenAtTheCut(t *testing.T) {
@@ -349,11 +350,11 @@ func TestTheModelCanBeChosenAtTheCut(t *testing.T) {
 // A container's own files are on an overlay, and those from its image are copied up at their first change.
 func TestACutOnAnOverlay(t *testing.T) {
 	layers := t.TempDir()
-	check(t, unix.Mount("tmpfs", layers, "tmpfs", 0, ""))
-	t.Cleanup(func() { check(t, unix.Unmount(layers, unix.MNT_DETACH)) })
+	insist.OK(t, unix.Mount("tmpfs", layers, "tmpfs", 0, ""))
+	t.Cleanup(func() { insist.OK(t, unix.Unmount(layers, unix.MNT_DETACH)) })
 	run(t, layers, "mkdir lower; mkdir upper; mkdir work; mkdir merged")
 	run(t, layers+"/lower", "mkdir d; create d/f 10a; symlink d/s; create g 10b; create h 10c; create i 10d; create j 10e; create k 10f")
-	check(t, unix.Mount("overlay", layers+"/merged", "overlay", 0, fmt.Sprintf("lowerdir=%s/lower,upperdir=%[1]s/upper,workdir=%[1]s/work", layers)))
+	insist.OK(t, unix.Mount("overlay", layers+"/merged", "overlay", 0, fmt.Sprintf("lowerdir=%s/lower,upperdir=%[1]s/upper,workdir=%[1]s/work", layers)))
 	v := wrap(t, Setup{Real: layers + "/merged"}, "create new 10g")
 	before := readTree(t, v.Real).String()
 	v.run("unlink d/f; unlink d/s; rmdir d; write g 5x; truncate h 1_; append h 5y; rename i j; link k l; unlink k; append new 1z; unlink new; mkdir e")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/command/localrun"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -134,11 +135,11 @@ func TestSafeSettingsLoseNothing(t *testing.T) {
 			rounds := testenv.Rounds(3, 200)
 			for round := range rounds {
 				result := l.serve(variedCut(round), math.MaxInt)
-				wantEqual(t, fmt.Sprint("writes lost before cut ", round), fmt.Sprint(l.lost), "[]")
+				insist.Equal(t, fmt.Sprint("writes lost before cut ", round), fmt.Sprint(l.lost), "[]")
 				took += min(1, result.Loss.Files+result.Loss.Names)
 			}
 			l.writeAndKill(1)
-			wantEqual(t, "writes lost in the end", fmt.Sprint(l.lost), "[]")
+			insist.Equal(t, "writes lost in the end", fmt.Sprint(l.lost), "[]")
 			t.Logf("%d writes were acknowledged, and %d of %d cuts took something", len(l.acknowledged), took, rounds)
 		})
 	}
@@ -158,10 +159,10 @@ func TestUnsafeSettingsSurviveAKillButNotACut(t *testing.T) {
 			l := newLedger(t, c.store)
 			l.writeAndKill(30)
 			l.serve(localrun.Trial{At: &c.at}, math.MaxInt)
-			wantEqual(t, "writes lost by a plain kill", len(l.lost), 0)
+			insist.Equal(t, "writes lost by a plain kill", len(l.lost), 0)
 			l.writeAndKill(0)
 			t.Logf("the cut took %d of %d writes", len(l.lost), len(l.acknowledged))
-			wantEqual(t, "the cut lost writes", len(l.lost) > 0, true)
+			insist.Equal(t, "the cut lost writes", len(l.lost) > 0, true)
 		})
 	}
 }
@@ -177,12 +178,12 @@ func TestPostgreSQLMustNotRetryAFailedFsync(t *testing.T) {
 				l.serve(localrun.Trial{Faults: failure, KeepPower: true}, 120)
 			}
 			l.serve(localrun.Trial{Faults: failure}, 120)
-			wantEqual(t, "writes lost by a plain kill", len(l.lost), 0)
-			wantEqual(t, "it took all the writes", len(l.acknowledged) >= 120, loses)
+			insist.Equal(t, "writes lost by a plain kill", len(l.lost), 0)
+			insist.Equal(t, "it took all the writes", len(l.acknowledged) >= 120, loses)
 			// Without this it would refuse to read a page of which one half was written again.
 			l.store = postgresStore("--zero_damaged_pages=on")
 			l.writeAndKill(0)
-			wantEqual(t, "the cut lost writes", len(l.lost) > 0, loses)
+			insist.Equal(t, "the cut lost writes", len(l.lost) > 0, loses)
 		})
 	}
 }
@@ -200,13 +201,13 @@ func sqlite(t *testing.T, dir, pragmas string, trial localrun.Trial, from, to in
 	trial.Command = []string{testenv.Program(t, "sqlite3"), "-bail", dir + "/db"}
 	trial.Stdin = []byte(script.String())
 	result, err := trial.Run(t.Context())
-	check(t, err)
+	insist.OK(t, err)
 	acknowledged, _ := numbers(strings.Fields(string(result.Stdout)), nil)
 	if result.ExitCode != 137 || result.Cut == nil && len(acknowledged) != to-from {
 		t.Fatalf("sqlite3 ended with %d after %d commits: %s", result.ExitCode, len(acknowledged), result.Stderr)
 	}
 	rows := strings.Fields(output(t, "sqlite3", dir+"/db", fmt.Sprint("pragma integrity_check; select k from t where k >= ", from)))
-	wantEqual(t, "the integrity check", rows[0], "ok")
+	insist.Equal(t, "the integrity check", rows[0], "ok")
 	found, _ := numbers(rows[1:], nil)
 	return missing(acknowledged, found)
 }
@@ -226,11 +227,11 @@ func TestSQLite(t *testing.T) {
 			dir := t.TempDir()
 			pragmas := fmt.Sprintf("pragma journal_mode=%s; pragma synchronous=%s", c.journal, c.synchronous)
 			output(t, "sqlite3", dir+"/db", pragmas+"; create table t(k integer primary key, v)")
-			wantEqual(t, "commits lost by a plain kill", len(sqlite(t, dir, pragmas, localrun.Trial{KeepPower: true}, 0, 20)), 0)
-			wantEqual(t, "commits lost by a cut", len(sqlite(t, dir, pragmas, localrun.Trial{}, 20, 40)), c.lost)
+			insist.Equal(t, "commits lost by a plain kill", len(sqlite(t, dir, pragmas, localrun.Trial{KeepPower: true}, 0, 20)), 0)
+			insist.Equal(t, "commits lost by a cut", len(sqlite(t, dir, pragmas, localrun.Trial{}, 20, 40)), c.lost)
 			for round := range c.cuts {
 				from := 100 * (1 + round)
-				wantEqual(t, fmt.Sprint("commits lost by cut ", round), len(sqlite(t, dir, pragmas, variedCut(round), from, from+100)), 0)
+				insist.Equal(t, fmt.Sprint("commits lost by cut ", round), len(sqlite(t, dir, pragmas, variedCut(round), from, from+100)), 0)
 			}
 		})
 	}

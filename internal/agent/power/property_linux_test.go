@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -152,10 +153,10 @@ func TestRandomScriptsAgainstTheReference(t *testing.T) {
 				if got.String() != before && loss.Files+loss.Names == 0 {
 					t.Errorf("seed %d: the cut changed the directory, and reported no loss", seed)
 				}
-				wantEqual(t, "descriptors left", v.held(), 0)
+				insist.Equal(t, "descriptors left", v.held(), 0)
 				drew = drew || keptMore
 			}
-			wantEqual(t, "some cut kept more than it had to", drew, c.draws)
+			insist.Equal(t, "some cut kept more than it had to", drew, c.draws)
 		})
 	}
 }
@@ -184,6 +185,6 @@ func TestTheReferenceRejectsWrongCuts(t *testing.T) {
 		dir := t.TempDir()
 		run(t, dir, c.left)
 		_, err := judge(ref, c.model, readTree(t, dir))
-		wantEqual(t, fmt.Sprintf("%q is allowed with %v", c.left, c.model), err == nil, c.right)
+		insist.Equal(t, fmt.Sprintf("%q is allowed with %v", c.left, c.model), err == nil, c.right)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -35,35 +36,35 @@ func output(t testing.TB, program string, args ...string) string {
 
 func newDisk(t *testing.T, kind string) *disk {
 	d := &disk{t: t, kind: kind, image: filepath.Join(t.TempDir(), "image"), root: t.TempDir()}
-	check(t, os.WriteFile(d.image, nil, 0o600))
-	check(t, os.Truncate(d.image, 320<<20)) // XFS takes no less than 300 MB
+	insist.OK(t, os.WriteFile(d.image, nil, 0o600))
+	insist.OK(t, os.Truncate(d.image, 320<<20)) // XFS takes no less than 300 MB
 	output(t, "mkfs."+kind, append(map[string][]string{"ext4": {"-b", "4096", "-E", "lazy_itable_init=0"}}[kind], "-q", d.image)...)
 	d.device = output(t, "losetup", "--find", "--show", d.image)
 	// A device that is detached while it is open goes with its last user, so not even a killed test leaves it behind.
 	keep, err := os.Open(d.device)
-	check(t, err)
+	insist.OK(t, err)
 	t.Cleanup(func() { keep.Close() })
 	d.mount()
 	t.Cleanup(d.unmount)
 	info, err := unix.IoctlLoopGetStatus64(int(keep.Fd()))
-	check(t, err)
+	insist.OK(t, err)
 	info.Flags |= unix.LO_FLAGS_AUTOCLEAR
-	check(t, unix.IoctlLoopSetStatus64(int(keep.Fd()), info))
+	insist.OK(t, unix.IoctlLoopSetStatus64(int(keep.Fd()), info))
 	return d
 }
 
 // mount puts off ext4's periodic commit, which would only keep more.
 func (d *disk) mount() {
-	check(d.t, unix.Mount(d.device, d.root, d.kind, 0, map[string]string{"ext4": "commit=600"}[d.kind]))
+	insist.OK(d.t, unix.Mount(d.device, d.root, d.kind, 0, map[string]string{"ext4": "commit=600"}[d.kind]))
 }
 
-func (d *disk) unmount() { check(d.t, unix.Unmount(d.root, 0)) }
+func (d *disk) unmount() { insist.OK(d.t, unix.Unmount(d.root, 0)) }
 
 // prepare returns a new directory in which a script's work is durable.
 func (d *disk) prepare(script string) string {
 	d.uses++
 	dir := filepath.Join(d.root, fmt.Sprint(d.uses))
-	check(d.t, os.Mkdir(dir, 0o755))
+	insist.OK(d.t, os.Mkdir(dir, 0o755))
 	run(d.t, dir, script+"; syncfs .")
 	return dir
 }
@@ -72,14 +73,14 @@ func (d *disk) prepare(script string) string {
 func (d *disk) cut() {
 	const shutdown, noLogFlush = 0x8004587d, 2 // EXT4_IOC_SHUTDOWN, which XFS shares
 	root, err := os.Open(d.root)
-	check(d.t, err)
+	insist.OK(d.t, err)
 	var st unix.Stat_t
-	check(d.t, unix.Fstat(int(root.Fd()), &st))
+	insist.OK(d.t, unix.Fstat(int(root.Fd()), &st))
 	backing, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/loop/backing_file", unix.Major(st.Dev), unix.Minor(st.Dev)))
-	check(d.t, err)
-	wantEqual(d.t, "the file behind the filesystem to stop", strings.TrimSpace(string(backing)), d.image)
-	check(d.t, unix.IoctlSetPointerInt(int(root.Fd()), shutdown, noLogFlush))
-	check(d.t, root.Close())
+	insist.OK(d.t, err)
+	insist.Equal(d.t, "the file behind the filesystem to stop", strings.TrimSpace(string(backing)), d.image)
+	insist.OK(d.t, unix.IoctlSetPointerInt(int(root.Fd()), shutdown, noLogFlush))
+	insist.OK(d.t, root.Close())
 	d.unmount()
 	d.mount()
 }
@@ -136,7 +137,7 @@ func TestShortCases(t *testing.T) {
 				v := s.wrap(t, Setup{Cache: cache}, old)
 				v.run(c.script)
 				v.rollBack(0)
-				wantEqual(t, c.script, cmp.Or(readTree(t, v.Real).String(), nothing), c.model)
+				insist.Equal(t, c.script, cmp.Or(readTree(t, v.Real).String(), nothing), c.model)
 			}
 		})
 	}

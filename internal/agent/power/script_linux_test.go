@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // step is one call in a script, such as "write f 10x@4096" for ten bytes of x at that offset, or "rename f g".
@@ -40,7 +42,7 @@ func parse(t testing.TB, script string) (steps []step) {
 			extent, offset, _ := strings.Cut(s.to, "@")
 			var err error
 			s.length, err = strconv.Atoi(extent[:len(extent)-1])
-			check(t, err)
+			insist.OK(t, err)
 			s.fill = extent[len(extent)-1]
 			s.offset, _ = strconv.Atoi(offset)
 		}
@@ -147,7 +149,7 @@ func readTree(t testing.TB, dir string) tree {
 	t.Helper()
 	found := tree{}
 	root := os.DirFS(dir)
-	check(t, fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+	insist.OK(t, fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || path == ".":
 		case entry.IsDir():

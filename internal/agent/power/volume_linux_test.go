@@ -19,6 +19,7 @@ import (
 	"github.com/treacle-test/treacle/internal/agent/faultfs"
 	"github.com/treacle-test/treacle/internal/agent/power"
 	"github.com/treacle-test/treacle/internal/agent/rules"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -158,10 +159,10 @@ type server struct {
 func startServer(t testing.TB) server {
 	cmd := self("server")
 	in, err := cmd.StdinPipe()
-	check(t, err)
+	insist.OK(t, err)
 	out, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	insist.OK(t, err)
+	insist.OK(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
@@ -205,7 +206,7 @@ func (v *volume) mount() {
 
 func (v *volume) call(method string, args, reply any) {
 	v.t.Helper()
-	check(v.t, v.remote.Call("Remote."+method, args, reply))
+	insist.OK(v.t, v.remote.Call("Remote."+method, args, reply))
 }
 
 func (v *volume) do(step string) {
@@ -239,7 +240,7 @@ func (v *volume) failFsync(path string) error {
 // want checks the real directory.
 func (v *volume) want(want string) {
 	v.t.Helper()
-	wantEqual(v.t, "the real directory", readTree(v.t, v.Real).String(), want)
+	insist.Equal(v.t, "the real directory", readTree(v.t, v.Real).String(), want)
 }
 
 // held counts the server's descriptors of anything in the real directory.
@@ -256,40 +257,10 @@ func (v *volume) held() (count int) {
 // publicDir is a directory that any user can reach and write.
 func publicDir(t testing.TB) string {
 	dir, err := os.MkdirTemp("", "power")
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
-	check(t, os.Chmod(dir, 0o777))
+	insist.OK(t, err)
+	t.Cleanup(func() { insist.OK(t, os.RemoveAll(dir)) })
+	insist.OK(t, os.Chmod(dir, 0o777))
 	return dir
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantErr(t testing.TB, what string, got, want error) {
-	t.Helper()
-	if !errors.Is(got, want) {
-		t.Fatalf("%s: got error %v, want %v", what, got, want)
-	}
-}
-
-func wantEqual[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
 func errOf[T any](_ T, err error) error { return err }
-
-func await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
-		}
-	}
-}

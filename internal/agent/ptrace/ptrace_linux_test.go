@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -158,16 +159,7 @@ func (p process) counts(t *testing.T) (rounds, signals int) {
 func (p process) advances(t *testing.T) {
 	t.Helper()
 	start, _ := p.counts(t)
-	await(t, "more rounds", func() bool { now, _ := p.counts(t); return now > start+1 })
-}
-
-func await(t *testing.T, what string, met func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !met(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited 30s for %s", what)
-		}
-	}
+	insist.Eventually(t, "more rounds", func() bool { now, _ := p.counts(t); return now > start+1 })
 }
 
 func borrow(pid int, fn func(*Caller) error) error {
@@ -232,18 +224,18 @@ func TestSignalSentDuringACallArrivesAfterIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	await(t, "the signal", func() bool { _, signals := p.counts(t); return signals == 1 })
+	insist.Eventually(t, "the signal", func() bool { _, signals := p.counts(t); return signals == 1 })
 }
 
 func TestStoppedProcessStaysStopped(t *testing.T) {
 	p := play(t, "tracee", "sleep")
 	stopped := func() bool { return strings.HasPrefix(status(p.Process.Pid, "State"), "T") }
 	_ = p.Process.Signal(unix.SIGSTOP)
-	await(t, "the stop", stopped)
+	insist.Eventually(t, "the stop", stopped)
 	if got, err := getpid(p.Process.Pid); err != nil || int(got) != p.Process.Pid {
 		t.Fatalf("getpid = %d, %v", got, err)
 	}
-	await(t, "the stop to return", stopped)
+	insist.Eventually(t, "the stop to return", stopped)
 	_ = p.Process.Signal(unix.SIGCONT)
 	p.advances(t)
 }

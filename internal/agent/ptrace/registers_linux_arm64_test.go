@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -71,7 +72,7 @@ func keepsRunning(t *testing.T, pid int) {
 		return n
 	}
 	start := ticks()
-	await(t, "it to run", func() bool { return ticks() > start+1 })
+	insist.Eventually(t, "it to run", func() bool { return ticks() > start+1 })
 }
 
 func TestRegistersSurviveACall(t *testing.T) {

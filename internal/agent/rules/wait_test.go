@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // mortal is a caller that can be killed with no interrupt, and that counts how often it is asked.
@@ -23,15 +24,6 @@ func (m *mortal) Interrupted() <-chan struct{} { return m.signalled }
 func (m *mortal) Leaving() bool {
 	m.asked.Add(1)
 	return m.killed.Load()
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited a minute for %s", what)
-		}
-	}
 }
 
 func TestACrowdSharesItsChecksForKilledCallers(t *testing.T) {
@@ -57,13 +49,13 @@ func TestACrowdSharesItsChecksForKilledCallers(t *testing.T) {
 			for range crowd {
 				go wait(many)
 			}
-			eventually(t, "the crowd to wait", func() bool { return s.Stats("").Held == crowd })
+			insist.Eventually(t, "the crowd to wait", func() bool { return s.Stats("").Held == crowd })
 			last := &mortal{signalled: c.signalled}
 			go wait(last)
-			eventually(t, "the last caller to wait", func() bool { return s.Stats("").Held == crowd+1 })
+			insist.Eventually(t, "the last caller to wait", func() bool { return s.Stats("").Held == crowd+1 })
 			last.killed.Store(true)
-			eventually(t, "the last caller to leave", func() bool { return left.Load() == 1 })
-			eventually(t, "some checks", func() bool { return many.asked.Load() >= c.atOnce+crowd/2 })
+			insist.Eventually(t, "the last caller to leave", func() bool { return left.Load() == 1 })
+			insist.Eventually(t, "some checks", func() bool { return many.asked.Load() >= c.atOnce+crowd/2 })
 
 			// A slow machine allows more checks, never fewer. The margin is a round that was already due.
 			asked := many.asked.Load() - c.atOnce
@@ -71,7 +63,7 @@ func TestACrowdSharesItsChecksForKilledCallers(t *testing.T) {
 				t.Errorf("the crowd was checked %d times, want at most %d", asked, most)
 			}
 			many.killed.Store(true)
-			eventually(t, "the crowd to leave", func() bool { return left.Load() == crowd+1 })
+			insist.Eventually(t, "the crowd to leave", func() bool { return left.Load() == crowd+1 })
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/protocol/residue"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/standin"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
@@ -15,16 +16,16 @@ import (
 func TestChaosBladesRealInjector(t *testing.T) {
 	testenv.Program(t, "fusermount")
 	dir := standin.Tmpfs(t)
-	must(t, os.Mkdir(dir+"/db", 0o755), os.Mkdir(dir+"/fuse-db", 0o755))
+	insist.OK(t, os.Mkdir(dir+"/db", 0o755), os.Mkdir(dir+"/fuse-db", 0o755))
 	req := residue.Request{Dirs: []string{dir}}
 	expect(t, req)
 
 	cmd := &exec.Cmd{Path: testenv.Program(t, "hookfs"), Dir: t.TempDir(),
 		Args: []string{"chaos_fuse", "--address=127.0.0.1:0", "--original=" + dir + "/fuse-db", "--mountpoint=" + dir + "/db"}}
-	must(t, cmd.Start())
+	insist.OK(t, cmd.Start())
 	defer standin.Kill(cmd.Process.Pid, unix.SIGKILL)
-	standin.Eventually(t, "the mount", func() bool { return len(run(t, req).Traces) == 3 })
-	must(t, exec.Command("sh", "-c", `echo rows > "$0"`, dir+"/db/table").Run())
+	insist.Eventually(t, "the mount", func() bool { return len(run(t, req).Traces) == 3 })
+	insist.OK(t, exec.Command("sh", "-c", `echo rows > "$0"`, dir+"/db/table").Run())
 	behind := "directory chaosblade " + dir + "/fuse-db data"
 	expect(t, req, "process chaosblade "+dir+"/db live", "mount chaosblade "+dir+"/db live", behind)
 
@@ -36,7 +37,7 @@ func TestChaosBladesRealInjector(t *testing.T) {
 	says(t, said, "`mv "+dir+"/fuse-db "+dir+"/db`")
 	expect(t, req, behind)
 
-	must(t, os.Remove(dir+"/db"), os.Rename(dir+"/fuse-db", dir+"/db"))
+	insist.OK(t, os.Remove(dir+"/db"), os.Rename(dir+"/fuse-db", dir+"/db"))
 	expect(t, req)
 	intact(t, dir+"/db/table")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/treacle-test/treacle/internal/agent/scan"
 	"github.com/treacle-test/treacle/internal/protocol/residue"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/standin"
 )
 
@@ -23,7 +24,6 @@ const (
 
 var (
 	everything = residue.Request{Everything: true}
-	must       = standin.Must
 )
 
 func inPod(c *standin.Container) residue.Request { return residue.Request{Pods: []string{c.PodUID}} }
@@ -33,7 +33,7 @@ func run(t testing.TB, req residue.Request) residue.Result {
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
 	result, err := scan.Run(ctx, req)
-	must(t, err)
+	insist.OK(t, err)
 	return result
 }
 
@@ -65,7 +65,7 @@ func expect(t testing.TB, req residue.Request, want ...string) []residue.Trace {
 func repair(t testing.TB, traces []residue.Trace) string {
 	t.Helper()
 	outcomes, err := scan.Repair(t.Context(), traces)
-	must(t, err)
+	insist.OK(t, err)
 	var text strings.Builder
 	for _, o := range outcomes {
 		text.WriteString(o.Text + "\n")

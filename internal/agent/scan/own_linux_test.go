@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/protocol/residue"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/standin"
 )
 
@@ -40,7 +41,7 @@ func TestAFixtureIsBlamedOnlyForItsOwn(t *testing.T) {
 func TestAVolumeIsWalkedBeneathItsWrap(t *testing.T) {
 	c := standin.NewContainer(t, "db-0")
 	standin.Wrap(t, c, "a")
-	must(t, os.MkdirAll(c.Volume+"/x/__chaosfs__y__", 0o755))
+	insist.OK(t, os.MkdirAll(c.Volume+"/x/__chaosfs__y__", 0o755))
 	req := residue.Request{Pods: []string{c.PodUID}, Owner: "a", OwnLive: true}
 	repair(t, expect(t, req, "directory toda db-0 "+data+"/x/__chaosfs__y__"))
 	expect(t, req)

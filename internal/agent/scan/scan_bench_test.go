@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/standin"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
@@ -31,9 +32,9 @@ func BenchmarkScan(b *testing.B) {
 			}
 			for d := range directories {
 				dir := fmt.Sprintf("%s/%d/%d", []string{c.Volume, c.Path("/opt")}[d%2], step, d)
-				must(b, os.MkdirAll(dir, 0o755))
+				insist.OK(b, os.MkdirAll(dir, 0o755))
 				for f := range files {
-					must(b, os.WriteFile(fmt.Sprint(dir, "/", f), nil, 0o644))
+					insist.OK(b, os.WriteFile(fmt.Sprint(dir, "/", f), nil, 0o644))
 				}
 			}
 		}
@@ -65,6 +66,6 @@ func BenchmarkScan(b *testing.B) {
 // processorTime is in milliseconds.
 func processorTime(b *testing.B) float64 {
 	var now unix.Timespec
-	must(b, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
+	insist.OK(b, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
 	return float64(now.Nano()) / 1e6
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/protocol/residue"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/standin"
 )
 
@@ -24,7 +25,7 @@ func TestEachTraceIsNamedAndThenGone(t *testing.T) {
 			c, other := standin.NewContainer(t, "db-0"), standin.NewContainer(t, "db-1")
 			expect(t, inPod(c))
 			standin.Toda(t, c.PID, data, leave)
-			standin.Eventually(t, "the signal to arrive", func() bool { return len(run(t, inPod(c)).Traces) > 0 })
+			insist.Eventually(t, "the signal to arrive", func() bool { return len(run(t, inPod(c)).Traces) > 0 })
 			expect(t, inPod(other))
 			first, traces := expect(t, everything, want...), expect(t, inPod(c), want...)
 			if first[0].Key() != traces[0].Key() {
@@ -34,7 +35,7 @@ func TestEachTraceIsNamedAndThenGone(t *testing.T) {
 				t.Errorf("the finding does not say where: %+v", f)
 			}
 			t.Log(repair(t, traces))
-			standin.Eventually(t, "the trace to go", func() bool { return len(run(t, everything).Traces) == 0 })
+			insist.Eventually(t, "the trace to go", func() bool { return len(run(t, everything).Traces) == 0 })
 			says(t, repair(t, traces), "already")
 		})
 	}
@@ -43,7 +44,7 @@ func TestEachTraceIsNamedAndThenGone(t *testing.T) {
 func inject(t *testing.T) (*standin.Container, int) {
 	c := standin.NewContainer(t, "db-0")
 	toda := standin.Toda(t, c.PID, data, "all")
-	must(t, exec.Command("sh", "-c", `echo rows > "$0"`, c.Path(data+"/table")).Run())
+	insist.OK(t, exec.Command("sh", "-c", `echo rows > "$0"`, c.Path(data+"/table")).Run())
 	return c, toda
 }
 
@@ -85,7 +86,7 @@ func TestRepairLeavesADisplacedVolumeAndSaysHowToGetItBack(t *testing.T) {
 
 func TestAFailedInjectionLeavesItsDirectoryOnTheVolume(t *testing.T) {
 	c := standin.NewContainer(t, "db-0")
-	must(t, os.MkdirAll(c.Volume+"/primary/tables", 0o755))
+	insist.OK(t, os.MkdirAll(c.Volume+"/primary/tables", 0o755))
 	if exec.Command(standin.Program("toda"), "--container", c.ID, "--path", data+"/primary/tables").Run() == nil {
 		t.Fatal("toda moved a directory that is no mount point")
 	}
@@ -111,9 +112,9 @@ func TestTodaInAPlainMountNamespace(t *testing.T) {
 	dir := t.TempDir()
 	cmd := exec.Command("sleep", "3600")
 	cmd.SysProcAttr = &unix.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
-	must(t, os.Mkdir(dir+"/my data", 0o755), cmd.Start())
+	insist.OK(t, os.Mkdir(dir+"/my data", 0o755), cmd.Start())
 	defer standin.Kill(cmd.Process.Pid, unix.SIGKILL)
-	must(t, exec.Command("nsenter", "-m", "-t", strconv.Itoa(cmd.Process.Pid), "mount", "-t", "tmpfs", "none", dir+"/my data").Run())
+	insist.OK(t, exec.Command("nsenter", "-m", "-t", strconv.Itoa(cmd.Process.Pid), "mount", "-t", "tmpfs", "none", dir+"/my data").Run())
 	standin.Toda(t, cmd.Process.Pid, dir+"/my data", "displaced")
 
 	// From outside, the mount point looks like an empty directory, whose removal would lose the volume.
@@ -123,7 +124,7 @@ func TestTodaInAPlainMountNamespace(t *testing.T) {
 
 func TestRepairSparesADirectoryThatHasBecomeAMountPoint(t *testing.T) {
 	c := standin.NewContainer(t, "db-0")
-	must(t, os.Mkdir(c.Volume+"/__chaosfs__wal__", 0o755))
+	insist.OK(t, os.Mkdir(c.Volume+"/__chaosfs__wal__", 0o755))
 	traces := expect(t, residue.Request{Dirs: []string{c.Volume}}, "directory toda "+c.Volume+"/__chaosfs__wal__")
 	c.Do(t, func() error { return unix.Mount("none", data+"/__chaosfs__wal__", "tmpfs", 0, "") })
 	says(t, repair(t, traces), "something is mounted on it")

@@ -14,6 +14,7 @@ import (
 	"github.com/treacle-test/treacle/internal/agent/scan"
 	"github.com/treacle-test/treacle/internal/command/audit"
 	"github.com/treacle-test/treacle/internal/protocol/residue"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/standin"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/internal/verdict"
@@ -27,7 +28,7 @@ const data = "/var/lib/data"
 func local(t *testing.T, repair bool, want report.Verdict, dirs ...string) audit.Result {
 	t.Helper()
 	result, err := audit.Local(t.Context(), dirs, repair)
-	standin.Must(t, err)
+	insist.OK(t, err)
 	if result.Verdict != want {
 		t.Fatalf("the verdict is %s, want %s:\n%s", result.Verdict, want, result)
 	}
@@ -42,7 +43,7 @@ func golden(t *testing.T, name string, r audit.Result) {
 func TestRepairGoesOnUntilTheMachineIsClean(t *testing.T) {
 	c := standin.NewContainer(t, "db-0")
 	text, err := json.Marshal(local(t, false, report.Passed))
-	standin.Must(t, err)
+	insist.OK(t, err)
 	testenv.Golden(t, "clean.json", string(text)+"\n")
 	standin.Toda(t, c.PID, data, "all")
 	golden(t, "found.txt", local(t, false, report.Dirty))
@@ -68,7 +69,7 @@ func TestRepairSparesALiveRunAndClearsADeadOne(t *testing.T) {
 
 func TestDirectories(t *testing.T) {
 	t.Chdir(standin.Tmpfs(t))
-	standin.Must(t, os.MkdirAll("my data/__chaosfs__\x1b[2J__", 0o755), os.Symlink("my data", "link"), os.WriteFile("file", nil, 0o644), os.Mkdir("dead", 0o755))
+	insist.OK(t, os.MkdirAll("my data/__chaosfs__\x1b[2J__", 0o755), os.Symlink("my data", "link"), os.WriteFile("file", nil, 0o644), os.Mkdir("dead", 0o755))
 	for _, dir := range []string{"missing", "file", "file/below", ""} {
 		if _, err := audit.Local(t.Context(), []string{dir}, false); verdict.Of(err) != report.Refused {
 			t.Errorf("--dir %q: %v", dir, err)
@@ -81,7 +82,7 @@ func TestDirectories(t *testing.T) {
 		}
 	}
 	cwd, err := os.Getwd()
-	standin.Must(t, err)
+	insist.OK(t, err)
 	standin.Toda(t, os.Getpid(), cwd+"/dead", "dead-mount")
 	local(t, false, report.Dirty, "dead", "dead/below")
 	local(t, true, report.Passed, "dead", "link")

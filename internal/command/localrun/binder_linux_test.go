@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -24,7 +25,7 @@ func shellCheck(t *testing.T, script string) Check {
 func requireGone(t *testing.T, printed []byte) {
 	t.Helper()
 	pid, err := strconv.Atoi(strings.TrimSpace(string(printed)))
-	check(t, err)
+	insist.OK(t, err)
 	if err := unix.Kill(pid, 0); !errors.Is(err, unix.ESRCH) {
 		t.Errorf("process %d outlived its check: %v", pid, err)
 	}
@@ -33,7 +34,7 @@ func requireGone(t *testing.T, printed []byte) {
 func TestACheckWorksOnTheStoreAndLeavesNoProcess(t *testing.T) {
 	c := shellCheck(t, "cat > given; rm -f mine; setsid sleep 1000 & echo $!; trap '' TERM; kill 0; exit 3")
 	c.Stdin = []byte("text")
-	check(t, os.WriteFile(filepath.Join(c.Dir, "mine"), []byte("kept"), 0o644))
+	insist.OK(t, os.WriteFile(filepath.Join(c.Dir, "mine"), []byte("kept"), 0o644))
 	r, err := c.Run(t.Context())
 	if got := fmt.Sprintf("%v, %d, [%s], [%s]", err, r.ExitCode, listing(t, c.Store), listing(t, c.Dir)); got != "<nil>, 3, [given=text], [mine=kept]" {
 		t.Errorf("got %s\n%s", got, r.Stderr)
@@ -51,7 +52,7 @@ func TestACancelledCheckEndsItsProcesses(t *testing.T) {
 		r, err = c.Run(ctx)
 		ended <- err
 	}()
-	await(t, "the write", func() bool { return listing(t, c.Store) == "f=1" })
+	insist.Eventually(t, "the write", func() bool { return listing(t, c.Store) == "f=1" })
 	cancel()
 	if err := <-ended; !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
@@ -76,10 +77,10 @@ func checkHere(script string) {
 
 func TestACheckByAUserWhoIsNotRootHasNoCapabilities(t *testing.T) {
 	home, err := os.MkdirTemp("", "localrun") // the user cannot enter a t.TempDir
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(home)) })
+	insist.OK(t, err)
+	t.Cleanup(func() { insist.OK(t, os.RemoveAll(home)) })
 	self, err := os.Executable()
-	check(t, err)
+	insist.OK(t, err)
 	cmd := exec.Command("sh", "-ec", `chmod 755 .; mkdir dir store; echo stored > store/f; cp "$1" treacle
 		exec "$2" --reuid 4321 --regid 4321 --clear-groups ./treacle check "$3"`,
 		"sh", self, testenv.Program(t, "setpriv"), `id -u; cat dir/f; grep -E 'Cap(Eff|Amb)' /proc/self/status`)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // commitByMsync is a command that commits as LMDB does with MDB_WRITEMAP, and prints how long that took.
@@ -28,15 +30,15 @@ func commitByMsync(path string) {
 func withDatabase(t *testing.T) string {
 	dir := t.TempDir()
 	db := filepath.Join(dir, "db")
-	check(t, errors.Join(os.WriteFile(db, []byte("old\n"), 0o644), os.Chtimes(db, time.Time{}, time.Unix(1e9, 0))))
+	insist.OK(t, errors.Join(os.WriteFile(db, []byte("old\n"), 0o644), os.Chtimes(db, time.Time{}, time.Unix(1e9, 0))))
 	return dir
 }
 
 func TestDefaultDelayReachesMsync(t *testing.T) {
 	self, err := os.Executable()
-	check(t, err)
+	insist.OK(t, err)
 	out, err := command(t, withDatabase(t), "--delay", "50ms", self, "commit", "db").CombinedOutput()
-	check(t, err)
+	insist.OK(t, err)
 	took, err := time.ParseDuration(strings.Fields(string(out))[0])
 	if err != nil || took < 50*time.Millisecond || strings.Contains(string(out), "not reached") {
 		t.Errorf("a commit under 50 ms gave:\n%s", out)
@@ -54,12 +56,12 @@ func TestOutsideWriterBreaksTheRun(t *testing.T) {
 	var log strings.Builder
 	cmd.Stderr = &log
 	in, err := cmd.StdinPipe()
-	check(t, err)
+	insist.OK(t, err)
 	out, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	insist.OK(t, err)
+	insist.OK(t, cmd.Start())
 	_, err = bufio.NewReader(out).ReadString('\n')
-	check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "db"), []byte("new\n"), 0o644), in.Close()))
+	insist.OK(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "db"), []byte("new\n"), 0o644), in.Close()))
 	_ = cmd.Wait()
 	if code := cmd.ProcessState.ExitCode(); code != Failed || !strings.Contains(log.String(), `treacle: broken: "db" was changed from outside`) {
 		t.Errorf("got exit code %d and:\n%s", code, &log)

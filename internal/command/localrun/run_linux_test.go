@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/faults"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 )
 
@@ -46,30 +47,14 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // command runs in dir, which it wraps.
 func command(t *testing.T, dir string, args ...string) *exec.Cmd {
 	self, err := os.Executable()
-	check(t, err)
+	insist.OK(t, err)
 	cmd := exec.Command(self, append([]string{"exec", "--dir", ".", "--seed", "1"}, args...)...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GORACE=atexit_sleep_ms=0", "LC_ALL=C")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return cmd
-}
-
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
-		}
-	}
 }
 
 func TestOutcomes(t *testing.T) {
@@ -103,7 +88,7 @@ func TestOutcomes(t *testing.T) {
 		{"--model", "data=torn", "true"},
 	} {
 		dir := t.TempDir()
-		check(t, os.WriteFile(filepath.Join(dir, "f"), []byte("content\n"), 0o644))
+		insist.OK(t, os.WriteFile(filepath.Join(dir, "f"), []byte("content\n"), 0o644))
 		fmt.Fprintf(&got, "$ %s\n", strings.Join(args, " "))
 		for i := range args {
 			args[i] = strings.ReplaceAll(args[i], "DIR", dir)
@@ -120,11 +105,11 @@ func TestOutcomes(t *testing.T) {
 
 func TestStats(t *testing.T) {
 	dir := t.TempDir()
-	check(t, command(t, dir, "--delay", "20ms", "--name", "slow", "--stats", "stats.json", "sh", "-c", "echo 1 > f; echo 2 >> f").Run())
+	insist.OK(t, command(t, dir, "--delay", "20ms", "--name", "slow", "--stats", "stats.json", "sh", "-c", "echo 1 > f; echo 2 >> f").Run())
 	text, err := os.ReadFile(filepath.Join(dir, "stats.json"))
-	check(t, err)
+	insist.OK(t, err)
 	var r Result
-	check(t, json.Unmarshal(text, &r))
+	insist.OK(t, json.Unmarshal(text, &r))
 	if calls := r.Faults[0].Calls; r.Hits != 2 || r.Seed != 1 || r.Cache != faults.Page || calls[0].Path != "f" || calls[0].Delay.P50 < 20*time.Millisecond {
 		t.Errorf("two writes under 20 ms gave %s", text)
 	}
@@ -132,9 +117,9 @@ func TestStats(t *testing.T) {
 
 func TestCommandInheritsWhatItWasGiven(t *testing.T) {
 	extra := filepath.Join(t.TempDir(), "extra")
-	check(t, os.WriteFile(extra, []byte("fd3\n"), 0o644))
+	insist.OK(t, os.WriteFile(extra, []byte("fd3\n"), 0o644))
 	file, err := os.Open(extra)
-	check(t, err)
+	insist.OK(t, err)
 	defer file.Close()
 	args := []string{"sh", "-c", `cat; cat <&3; umask; ulimit -n; ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; echo "$1"`, "sh", "\xff --dir"}
 	var outputs [2][]byte
@@ -142,7 +127,7 @@ func TestCommandInheritsWhatItWasGiven(t *testing.T) {
 		_, _ = file.Seek(0, 0)
 		cmd.Stdin, cmd.ExtraFiles = strings.NewReader("stdin\n"), []*os.File{file}
 		outputs[i], err = cmd.CombinedOutput()
-		check(t, err)
+		insist.OK(t, err)
 	}
 	if !bytes.Equal(outputs[0], outputs[1]) {
 		t.Errorf("plain:\n%s\nwrapped:\n%s", outputs[0], outputs[1])
@@ -152,10 +137,10 @@ func TestCommandInheritsWhatItWasGiven(t *testing.T) {
 // running starts a script, and returns a function that reads its next line.
 func running(t *testing.T, cmd *exec.Cmd) (line func() string) {
 	read, write, err := os.Pipe()
-	check(t, err)
+	insist.OK(t, err)
 	defer write.Close()
 	cmd.Stdout = write
-	check(t, cmd.Start())
+	insist.OK(t, cmd.Start())
 	t.Cleanup(func() {
 		read.Close()
 		if cmd.Process.Kill() == nil {
@@ -165,9 +150,9 @@ func running(t *testing.T, cmd *exec.Cmd) (line func() string) {
 	lines := bufio.NewReader(read)
 	return func() string {
 		t.Helper()
-		check(t, read.SetReadDeadline(time.Now().Add(patience)))
+		insist.OK(t, read.SetReadDeadline(time.Now().Add(patience)))
 		text, err := lines.ReadString('\n')
-		check(t, err)
+		insist.OK(t, err)
 		return strings.TrimSpace(text)
 	}
 }
@@ -185,22 +170,22 @@ func TestSignalsReachTheCommandOnce(t *testing.T) {
 		to     int
 		signal unix.Signal
 	}{{pid, unix.SIGQUIT}, {-pid, unix.SIGINT}, {pid, unix.SIGHUP}, {pid, unix.SIGUSR1}} {
-		check(t, unix.Kill(c.to, c.signal))
+		insist.OK(t, unix.Kill(c.to, c.signal))
 		if got := "SIG" + line(); got != unix.SignalName(c.signal) {
 			t.Fatalf("sent %v, and the command got %s", c.signal, got)
 		}
 	}
 	// A busy machine can keep treacle from a Ctrl-C that the command has long had.
-	check(t, unix.Kill(pid, unix.SIGSTOP))
-	check(t, unix.Kill(-pid, unix.SIGINT))
+	insist.OK(t, unix.Kill(pid, unix.SIGSTOP))
+	insist.OK(t, unix.Kill(-pid, unix.SIGINT))
 	first := line()
 	time.Sleep(2 * keeperLag)
-	check(t, unix.Kill(pid, unix.SIGCONT))
-	check(t, unix.Kill(pid, unix.SIGUSR1))
+	insist.OK(t, unix.Kill(pid, unix.SIGCONT))
+	insist.OK(t, unix.Kill(pid, unix.SIGUSR1))
 	if second := line(); first != "INT" || second != "USR1" {
 		t.Fatalf("sent INT and USR1, and the command got %s and %s", first, second)
 	}
-	check(t, cmd.Process.Signal(unix.SIGTERM))
+	insist.OK(t, cmd.Process.Signal(unix.SIGTERM))
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 7 {
 		t.Errorf("got %v, want the command's own code, 7", cmd.ProcessState)
 	}
@@ -208,7 +193,7 @@ func TestSignalsReachTheCommandOnce(t *testing.T) {
 
 func mounted(t *testing.T, pid, dir string) bool {
 	table, err := os.ReadFile("/proc/" + pid + "/mountinfo")
-	check(t, err)
+	insist.OK(t, err)
 	return strings.Contains(string(table), " "+dir+" ")
 }
 
@@ -231,15 +216,15 @@ func TestNothingStays(t *testing.T) {
 			if !mounted(t, pids[2], dir) || mounted(t, "self", dir) || mounted(t, strconv.Itoa(cmd.Process.Pid), dir) {
 				t.Error("the mount must be seen by the command's tree, and by no one else")
 			}
-			await(t, "both writes to begin", func() bool {
+			insist.Eventually(t, "both writes to begin", func() bool {
 				files, _ := os.ReadDir(dir)
 				return len(files) == 2
 			})
 			keeper, _ := strconv.Atoi(pids[0])
-			check(t, end(cmd.Process.Pid, keeper))
+			insist.OK(t, end(cmd.Process.Pid, keeper))
 			for _, pid := range pids {
 				// A zombie has no namespace.
-				await(t, "process "+pid+" to end", func() bool { _, err := os.Readlink("/proc/" + pid + "/ns/mnt"); return err != nil })
+				insist.Eventually(t, "process "+pid+" to end", func() bool { _, err := os.Readlink("/proc/" + pid + "/ns/mnt"); return err != nil })
 			}
 			if cmd.Wait() == nil {
 				t.Error("the run succeeded")
@@ -254,7 +239,7 @@ func TestHeldCommandCanBeStopped(t *testing.T) {
 	cmd := command(t, dir, "--hold", "--may-miss", "sh", "-c", `trap 'exit 9' TERM; exec 3> f; echo ready; while :; do echo >&3; done`)
 	running(t, cmd)()
 	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
-	check(t, cmd.Process.Signal(unix.SIGTERM))
+	insist.OK(t, cmd.Process.Signal(unix.SIGTERM))
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 9 {
 		t.Errorf("got %v, want the handler's code, 9", cmd.ProcessState)
 	}
@@ -263,8 +248,8 @@ func TestHeldCommandCanBeStopped(t *testing.T) {
 // asUser runs the front as a user who is not root, in a mount namespace with its own /dev/fuse.
 func asUser(t *testing.T, deviceMode string, args ...string) (dir, out string) {
 	home, err := os.MkdirTemp("", "localrun")
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(home)) })
+	insist.OK(t, err)
+	t.Cleanup(func() { insist.OK(t, os.RemoveAll(home)) })
 	setUp := `set -e; chmod 755 .; mkdir dev data; exec 9> data/held; chown -R 4321:4321 data; cp "$1" treacle
 		mount -t tmpfs tmpfs dev; mknod -m "$2" dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
 		shift 2; cd data; exec setpriv --reuid 4321 --regid 4321 --clear-groups ../treacle "$@"`
@@ -280,7 +265,7 @@ func TestUserWhoIsNotRoot(t *testing.T) {
 	dir, got := asUser(t, "666", "--errno", "EIO", "--path", "bad", "sh", "-c",
 		`id -u; grep -E 'Cap(Eff|Amb)' /proc/self/status; echo fine > good; cat good; chmod 0 good; cat good; echo x | dd of=bad status=none`)
 	var st unix.Stat_t
-	if check(t, unix.Stat(filepath.Join(dir, "good"), &st)); st.Uid != 4321 || st.Gid != 4321 {
+	if insist.OK(t, unix.Stat(filepath.Join(dir, "good"), &st)); st.Uid != 4321 || st.Gid != 4321 {
 		t.Errorf("the file belongs to %d:%d", st.Uid, st.Gid)
 	}
 	_, direct := asUser(t, "666", "--cache", "direct", "true")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/internal/agent/power"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 func shellTrial(dir, script string) Trial {
@@ -23,7 +24,7 @@ func shellTrial(dir, script string) Trial {
 // listing gives each file of a directory with its content.
 func listing(t *testing.T, dir string) string {
 	entries, err := os.ReadDir(dir)
-	check(t, err)
+	insist.OK(t, err)
 	var files []string
 	for _, entry := range entries {
 		content, _ := os.ReadFile(filepath.Join(dir, entry.Name())) // none for a directory
@@ -34,7 +35,7 @@ func listing(t *testing.T, dir string) string {
 
 func TestTrialsCutAtEachPointOfACopy(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, "mine"), []byte("kept"), 0o644))
+	insist.OK(t, os.WriteFile(filepath.Join(dir, "mine"), []byte("kept"), 0o644))
 	for after, want := range []string{
 		`create "new", 137, [], "go"`,
 		`write "new", 137, [], "go"`,
@@ -51,7 +52,7 @@ func TestTrialsCutAtEachPointOfACopy(t *testing.T) {
 			trial.StartAfter = "go"
 			trial.At = &faults.Fault{After: int64(after)}
 			r, err := trial.Run(t.Context())
-			check(t, err)
+			insist.OK(t, err)
 			if got := fmt.Sprintf("%v, %d, [%s], %q", r.Cut, r.ExitCode, listing(t, trial.Store), r.Stdout); got != want || !r.Started {
 				t.Errorf("got %s, want %s\n%s", got, want, r.Stderr)
 			}
@@ -64,8 +65,8 @@ func TestTrialsCutAtEachPointOfACopy(t *testing.T) {
 
 func TestWhatSurvivesATrial(t *testing.T) {
 	elsewhere := t.TempDir()
-	check(t, unix.Mount("tmpfs", elsewhere, "tmpfs", 0, ""))
-	t.Cleanup(func() { check(t, unix.Unmount(elsewhere, unix.MNT_DETACH)) })
+	insist.OK(t, unix.Mount("tmpfs", elsewhere, "tmpfs", 0, ""))
+	t.Cleanup(func() { insist.OK(t, unix.Unmount(elsewhere, unix.MNT_DETACH)) })
 	for script, want := range map[string]string{
 		"echo 1 > f": "",
 		"echo 1 > f; sync --file-system .; echo 2 > g":                "f=1",
@@ -76,7 +77,7 @@ func TestWhatSurvivesATrial(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		r, err := shellTrial(dir, script).Run(t.Context())
-		check(t, err)
+		insist.OK(t, err)
 		if got := listing(t, dir); got != want || r.Loss.Caveats != nil {
 			t.Errorf("%s left %q, want %q; the caveats are %q", script, got, want, r.Loss.Caveats)
 		}
@@ -104,7 +105,7 @@ func TestSyncIsTrappedAndNotAcknowledgedAfterACut(t *testing.T) {
 
 func TestALossNamesSyncsThatCannotBeTrapped(t *testing.T) {
 	self, err := os.Executable()
-	check(t, err)
+	insist.OK(t, err)
 	inner := t.TempDir()
 	r, err := shellTrial(t.TempDir(), fmt.Sprintf("%s exec --dir %s --power-loss mkdir %[2]s/d", self, inner)).Run(t.Context())
 	if err != nil || !strings.Contains(string(r.Stderr), "sync and syncfs do not reach") {
@@ -131,7 +132,7 @@ func TestACancelledTrialEndsAndKeepsOrLoses(t *testing.T) {
 			_, err := trial.Run(ctx)
 			ended <- err
 		}()
-		await(t, "the write", func() bool { return listing(t, dir) == "f=1" })
+		insist.Eventually(t, "the write", func() bool { return listing(t, dir) == "f=1" })
 		cancel()
 		if err := <-ended; !errors.Is(err, context.Canceled) || listing(t, dir) != want {
 			t.Errorf("with KeepPower %v: got %v and %q, want %q", keep, err, listing(t, dir), want)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // family is a run whose command exits with 7 on SIGTERM, and has a child and a daemon.
@@ -35,7 +37,7 @@ func startFamily(t *testing.T) family {
 	f.front.WaitDelay = time.Second // a process that a failure leaves behind keeps the log open
 	for field := range strings.FieldsSeq(running(t, f.front)()) {
 		pid, err := strconv.Atoi(field)
-		check(t, err)
+		insist.OK(t, err)
 		f.workload = append(f.workload, pid)
 	}
 	f.keeper = f.workload[0]
@@ -45,15 +47,15 @@ func startFamily(t *testing.T) family {
 }
 
 func stop(t *testing.T, pid int) {
-	check(t, unix.Kill(pid, unix.SIGSTOP))
-	await(t, "the process to stop", func() bool { return strings.HasPrefix(statusField(pid, "State"), "T") })
+	insist.OK(t, unix.Kill(pid, unix.SIGSTOP))
+	insist.Eventually(t, "the process to stop", func() bool { return strings.HasPrefix(statusField(pid, "State"), "T") })
 }
 
 // awaitEnd waits for every process of the run to end, and returns the front's exit code.
 func (f family) awaitEnd(t *testing.T) int {
 	t.Helper()
 	for _, pid := range append(f.workload, f.keeper, f.warden, f.front.Process.Pid) {
-		await(t, "process "+strconv.Itoa(pid)+" to end", func() bool {
+		insist.Eventually(t, "process "+strconv.Itoa(pid)+" to end", func() bool {
 			state := statusField(pid, "State")
 			return state == "" || state[0] == 'Z'
 		})
@@ -67,7 +69,7 @@ func TestStoppedKeeperStillPassesOnSIGTERM(t *testing.T) {
 	f := startFamily(t)
 	stop(t, f.keeper)
 	stop(t, f.warden)
-	check(t, f.front.Process.Signal(unix.SIGTERM))
+	insist.OK(t, f.front.Process.Signal(unix.SIGTERM))
 	if code := f.awaitEnd(t); code != 7 {
 		t.Errorf("got %d, want the handler's code, 7: %s", code, f.log)
 	}
@@ -113,8 +115,8 @@ func TestKeeperThatCannotRunIsGivenUp(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 		}
 	}()
-	check(t, <-held)
-	check(t, f.front.Process.Signal(unix.SIGTERM))
+	insist.OK(t, <-held)
+	insist.OK(t, f.front.Process.Signal(unix.SIGTERM))
 	if code := f.awaitEnd(t); code != Failed || !strings.Contains(f.log.String(), "did not react to SIGTERM within 5s") {
 		t.Errorf("got %d: %s", code, f.log)
 	}

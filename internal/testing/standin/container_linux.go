@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/agent/mounts"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // Container is laid out as containerd lays one out: an overlay as the root of a mount namespace,
@@ -44,16 +45,16 @@ func NewContainer(t testing.TB, pod string) *Container {
 		group, bundle, filepath.Dir(hosts), c.Volume, dir + "/layer", dir + "/work", dir + "/root",
 		dir + "/image/usr", dir + "/image/etc", dir + "/image/dev", dir + "/image/var/lib/data",
 	} {
-		Must(t, os.MkdirAll(d, 0o755))
+		insist.OK(t, os.MkdirAll(d, 0o755))
 	}
 	spec := fmt.Sprintf(`{"annotations": {"io.kubernetes.cri.sandbox-namespace": "shop", "io.kubernetes.cri.sandbox-name": %q, "io.kubernetes.cri.container-name": "db"}}`, pod)
 	var err error
 	c.cgroup, err = os.Open(group)
-	Must(t, err, os.WriteFile(bundle+"/config.json", []byte(spec), 0o644),
+	insist.OK(t, err, os.WriteFile(bundle+"/config.json", []byte(spec), 0o644),
 		os.WriteFile(hosts, nil, 0o644), os.WriteFile(dir+"/image/etc/hosts", nil, 0o644))
-	t.Cleanup(func() { Must(t, c.cgroup.Close(), os.Remove(group), os.Remove(podGroup)) })
+	t.Cleanup(func() { insist.OK(t, c.cgroup.Close(), os.Remove(group), os.Remove(podGroup)) })
 	for _, name := range []string{"bin", "lib", "lib64"} {
-		Must(t, os.Symlink("usr/"+name, dir+"/image/"+name))
+		insist.OK(t, os.Symlink("usr/"+name, dir+"/image/"+name))
 	}
 
 	done := make(chan error)
@@ -65,7 +66,7 @@ func NewContainer(t testing.TB, pod string) *Container {
 		}
 		done <- err
 	}()
-	Must(t, <-done)
+	insist.OK(t, <-done)
 	return c
 }
 
@@ -113,7 +114,7 @@ func (c *Container) Start(t testing.TB, cmd *exec.Cmd) (pid int) {
 // Do runs fn in the container's mount namespace.
 func (c *Container) Do(t testing.TB, fn func() error) {
 	t.Helper()
-	Must(t, mounts.InProcess(c.PID, fn))
+	insist.OK(t, mounts.InProcess(c.PID, fn))
 }
 
 // Path is a path in the container, as the node reaches it.

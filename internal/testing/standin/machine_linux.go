@@ -10,9 +10,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 const (
@@ -97,36 +98,18 @@ func Kill(pid int, signal unix.Signal) {
 // Stop stops a child of the test, and waits until all its threads have stopped.
 func Stop(t testing.TB, pid int) {
 	t.Helper()
-	Must(t, unix.Kill(pid, unix.SIGSTOP))
-	Eventually(t, "the process to stop", func() bool {
+	insist.OK(t, unix.Kill(pid, unix.SIGSTOP))
+	insist.Eventually(t, "the process to stop", func() bool {
 		got, _ := unix.Wait4(pid, nil, unix.WUNTRACED|unix.WNOHANG, nil)
 		return got == pid
 	})
-}
-
-// Must fails the test at the first error.
-func Must(t testing.TB, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Eventually waits for a condition.
-func Eventually(t testing.TB, what string, met func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !met(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited a minute for %s", what)
-		}
-	}
 }
 
 // Tmpfs mounts a fresh filesystem on a temporary directory.
 func Tmpfs(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
-	Must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
-	t.Cleanup(func() { Must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	insist.OK(t, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
+	t.Cleanup(func() { insist.OK(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	return dir
 }

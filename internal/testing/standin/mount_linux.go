@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/agent/mounts"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // SilentMount mounts a FUSE filesystem at dir in the mount namespace of pid, and starts a process
@@ -18,16 +19,16 @@ import (
 func SilentMount(t testing.TB, pid int, dir, fsType, source string, argv ...string) int {
 	t.Helper()
 	channel, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
-	Must(t, err)
+	insist.OK(t, err)
 	defer channel.Close()
-	Must(t, mounts.InProcess(pid, func() error {
+	insist.OK(t, mounts.InProcess(pid, func() error {
 		return unix.Mount(source, dir, fsType, 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", channel.Fd()))
 	}))
 	cmd := &exec.Cmd{Path: "/bin/sh", Args: append([]string{argv[0], "serve"}, argv[1:]...), Dir: t.TempDir(), ExtraFiles: []*os.File{channel}}
 	_, err = cmd.StdinPipe()
-	Must(t, errors.Join(err, os.WriteFile(cmd.Dir+"/serve", []byte("read line\n"), 0o644)), cmd.Start())
+	insist.OK(t, errors.Join(err, os.WriteFile(cmd.Dir+"/serve", []byte("read line\n"), 0o644)), cmd.Start())
 	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
-	Eventually(t, "its command line", func() bool {
+	insist.Eventually(t, "its command line", func() bool {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", cmd.Process.Pid))
 		return len(text) > 0
 	})
@@ -39,7 +40,7 @@ func SilentMount(t testing.TB, pid int, dir, fsType, source string, argv ...stri
 func Wrap(t testing.TB, c *Container, fixture string) int {
 	t.Helper()
 	marker := "/var/lib/treacle/namespaces/" + fixture
-	Must(t, os.MkdirAll(marker, 0o755), os.WriteFile(marker+"/owner", []byte(fixture+"\n"), 0o644))
-	t.Cleanup(func() { Must(t, os.RemoveAll(marker)) })
+	insist.OK(t, os.MkdirAll(marker, 0o755), os.WriteFile(marker+"/owner", []byte(fixture+"\n"), 0o644))
+	t.Cleanup(func() { insist.OK(t, os.RemoveAll(marker)) })
 	return SilentMount(t, c.PID, "/var/lib/data", "fuse.treacle", "treacle:"+fixture, "treacle-node", "--id", fixture)
 }
