@@ -192,7 +192,7 @@ func (g *Grip) Remove(ctx context.Context) error {
 	g.final = &felt
 	g.grips.Health.Calmed(g.end)
 	if !g.abandoned.Load() {
-		g.grips.Record.Event(report.EventRemove, "%s removed after %d %s", g.name, felt.Hits, g.unit)
+		g.grips.Record.Event(report.EventRemove, "%s removed (%s: %d)", g.name, g.unit, felt.Hits)
 	}
 	if felt.Failure != "" {
 		g.grips.Record.Problem(fmt.Errorf("%s: %s", g.name, felt.Failure))
