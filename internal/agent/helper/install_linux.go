@@ -40,12 +40,18 @@ func Install(users *os.File, hook bool, lease io.Reader, out io.Writer) error {
 		fmt.Fprintln(out, protocol.Ready)
 		_, _ = io.Copy(io.Discard, lease) // however it ends, it has ended
 	}
+	return errors.Join(err, leave(users, uninstall))
+}
+
+// leave gives up a share of the users' lock. The last to leave restores the node, and newcomers wait until it has.
+func leave(users *os.File, restore func() error) error {
+	defer users.Close() // Without a later use, the garbage collector would close it, and release the lock, during restore.
 	// Of two that leave together, both unlock before either tries, so one of them is the last.
 	_ = unix.Flock(int(users.Fd()), unix.LOCK_UN)
 	if unix.Flock(int(users.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return err
+		return nil
 	}
-	return errors.Join(err, uninstall())
+	return restore()
 }
 
 func installHook() error {
