@@ -37,7 +37,7 @@ func chaosBlade(b *testing.B) (dir, address string) {
 	real, dir, address := publicDir(b), publicDir(b), listener.Addr().String()
 	before := stat(b, dir).Dev
 	start(b, exec.Command(testenv.Program(b, "hookfs"), "--address="+address, "--original="+real, "--mountpoint="+dir))
-	insist.Eventually(b, "hookfs to mount", func() bool { return stat(b, dir).Dev != before })
+	insist.Within(b, patience, "hookfs to mount", func() bool { return stat(b, dir).Dev != before })
 	b.Cleanup(func() { insist.OK(b, unix.Unmount(dir, unix.MNT_DETACH)) })
 	return dir, address
 }
@@ -154,7 +154,7 @@ func BenchmarkLargeWriteUnderDelay(b *testing.B) {
 		testenv.AtMost(b, fmt.Sprintf("unaligned 1 MiB write under 20 ms, %s mode", cache), write(v.Dir, 100), 25, "ms")
 	}
 	dir, address := chaosBlade(b)
-	insist.Eventually(b, "hookfs to take a fault", func() bool {
+	insist.Within(b, patience, "hookfs to take a fault", func() bool {
 		reply, err := http.Post("http://"+address+"/inject", "application/json", strings.NewReader(`{"methods":["write"],"delay":20}`))
 		return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
 	})

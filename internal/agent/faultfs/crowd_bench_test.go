@@ -37,7 +37,7 @@ func BenchmarkCrowd(b *testing.B) {
 				v.inject(faults.Fault{Path: "slow*", Delay: delay})
 				wait := startTogether(b, writes)
 				start := time.Now()
-				insist.Eventually(b, "every caller to sleep", func() bool { return v.stats("").Hits == callers })
+				insist.Within(b, patience, "every caller to sleep", func() bool { return v.stats("").Hits == callers })
 				if time.Since(start) > delay/2 {
 					b.Errorf("the callers took %v to fall asleep, which leaves too little of %v to measure", time.Since(start), delay)
 				}

@@ -88,7 +88,7 @@ func TestDeepQueueWaitsAllAtOnceAndCheaply(t *testing.T) {
 		v.inject(faults.Fault{Path: "deep", Hold: true})
 		defer v.remove("")
 		wait := writeDeeply(t, f, data)
-		insist.Eventually(t, "every write to be held", func() bool { return v.stats("").Held == depth })
+		insist.Within(t, patience, "every write to be held", func() bool { return v.stats("").Held == depth })
 		insist.OK(t, os.WriteFile(v.path("unselected"), []byte("x"), 0o644))
 
 		var memory uint64
@@ -100,7 +100,7 @@ func TestDeepQueueWaitsAllAtOnceAndCheaply(t *testing.T) {
 		// The server reads /proc to learn of a killed caller. A slow machine allows more reads, never fewer.
 		awaitReads := func() float64 {
 			before := v.serverFigure("io", "syscr")
-			insist.Eventually(t, "checks for killed callers", func() bool { return v.serverFigure("io", "syscr") > before+500 })
+			insist.Within(t, patience, "checks for killed callers", func() bool { return v.serverFigure("io", "syscr") > before+500 })
 			return v.serverFigure("io", "syscr") - before
 		}
 		awaitReads() // turns that were dealt while the server was busy are taken all at once

@@ -51,11 +51,11 @@ func cycle(t *testing.T, v *volume, writers ...func(key int64) error) (acknowled
 	}
 	for round := 0; round < testenv.Rounds(5, 100) && failed.Err() == nil; round++ {
 		v.inject(harmless[round%len(harmless)])
-		insist.Eventually(t, "a hit", func() bool { return v.stats("").Hits > 0 || failed.Err() != nil })
+		insist.Within(t, patience, "a hit", func() bool { return v.stats("").Hits > 0 || failed.Err() != nil })
 		time.Sleep(20 * ms) // the length of the fault
 		v.remove("")
 		before := done.Load()
-		insist.Eventually(t, "writes to resume", func() bool { return done.Load() > before+5 || failed.Err() != nil })
+		insist.Within(t, patience, "writes to resume", func() bool { return done.Load() > before+5 || failed.Err() != nil })
 	}
 	stop.Store(true)
 	insist.OK(t, group.Wait())
@@ -128,7 +128,7 @@ func serveUntilCrash(t testing.TB, cmd *exec.Cmd, ready func() bool) (crash func
 			t.Logf("%v:\n%s", cmd, &log)
 		}
 	})
-	insist.Eventually(t, cmd.Path+" to start", ready)
+	insist.Within(t, patience, cmd.Path+" to start", ready)
 	return crash
 }
 

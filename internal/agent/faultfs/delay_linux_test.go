@@ -122,7 +122,7 @@ func TestDelayShapes(t *testing.T) {
 	atLeast(t, "the slowest call with a tail", slices.Max(sample(faults.Fault{Delay: ms / 10, P99: 20 * ms}, 200)), 10*ms)
 
 	v.inject(faults.Fault{RampTo: time.Minute, For: 10 * time.Minute})
-	insist.Eventually(t, "a ramp to grow", func() bool { return v.stats("").Delay.Max >= 20*ms || write() != nil })
+	insist.Within(t, patience, "a ramp to grow", func() bool { return v.stats("").Delay.Max >= 20*ms || write() != nil })
 	v.remove("")
 
 	start := time.Now()

@@ -130,7 +130,7 @@ func TestFullDisk(t *testing.T) {
 		insist.OK(t, os.Remove(old.Name()))
 		insist.Equal(t, "free space while a deleted file is open", free(), 0)
 		insist.OK(t, old.Close())
-		insist.Eventually(t, "the deleted file's space", func() bool { return free() == mib })
+		insist.Within(t, patience, "the deleted file's space", func() bool { return free() == mib })
 		insist.OK(t, unix.Fallocate(int(f.Fd()), 0, 2*mib, mib))
 		insist.OK(t, errOf(f.Write(make([]byte, mib)))) // nor does filling what was reserved
 		insist.OK(t, f.Truncate(0))
@@ -154,7 +154,7 @@ func TestFreeCountsFromInjectionAndSeesOutsiders(t *testing.T) {
 	insist.Is(t, "one more byte", errOf(f.WriteString("x")), unix.ENOSPC)
 	insist.Equal(t, "hits", v.stats("").Hits, 1)
 	insist.OK(t, os.Remove(v.real("old")))
-	insist.Eventually(t, "space freed from outside", func() bool { return errOf(f.WriteString("x")) == nil })
+	insist.Within(t, patience, "space freed from outside", func() bool { return errOf(f.WriteString("x")) == nil })
 }
 
 func TestCorruption(t *testing.T) {

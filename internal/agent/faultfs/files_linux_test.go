@@ -95,7 +95,7 @@ func TestAIOKeepsItsDepth(t *testing.T) {
 		insist.OK(t, f.Truncate(64*4096))
 		v.inject(faults.Fault{Hold: true})
 		wait := submitWrites(t, f, 64)
-		insist.Eventually(t, "64 writes to be held at once", func() bool { return v.stats("").Held == 64 })
+		insist.Within(t, patience, "64 writes to be held at once", func() bool { return v.stats("").Held == 64 })
 		v.remove("")
 		wait()
 		insist.Equal(t, "bytes written", strings.Count(contents(t, v.real("f")), "a"), 64*4096)

@@ -37,7 +37,7 @@ func (v *volume) wantFindings(unreached, failure string) {
 }
 
 func (v *volume) awaitClosed() {
-	insist.Eventually(v.t, "the last release", func() bool {
+	insist.Within(v.t, patience, "the last release", func() bool {
 		var handles int
 		v.call("Handles", true, &handles)
 		return handles == 0
@@ -74,7 +74,7 @@ func TestDirectModeNamesAMappingThatFaultsMiss(t *testing.T) {
 		mapShared(t, v.sized("db", 0, block), block)
 		v.sized("unmapped", 0, block)
 		v.inject(faults.Fault{Ops: faults.Read, Delay: 1000})
-		insist.Eventually(t, "the mapping to be found", func() bool { return len(v.findings().Unreached) > 0 })
+		insist.Within(t, patience, "the mapping to be found", func() bool { return len(v.findings().Unreached) > 0 })
 		v.wantFindings(`"db" is mapped`, "")
 	})
 }

@@ -53,7 +53,7 @@ func TestLocksReachTheRealFile(t *testing.T) {
 			insist.OK(t, lock(inside))
 			insist.Is(t, kind+" from outside", lock(outside), unix.EAGAIN)
 			insist.OK(t, inside.Close())
-			insist.Eventually(t, kind+" to go with its file", func() bool { return lock(outside) == nil })
+			insist.Within(t, patience, kind+" to go with its file", func() bool { return lock(outside) == nil })
 			insist.Is(t, kind+" from inside", lock(v.open(kind, 0)), unix.EAGAIN)
 		}
 	})

@@ -72,7 +72,7 @@ func TestChangesFromOutside(t *testing.T) {
 	inBothModes(t, func(t *testing.T, v *volume) {
 		insist.OK(t, os.WriteFile(v.real("f"), []byte("old"), 0o644))
 		insist.Equal(t, "before", contents(t, v.path("f")), "old")
-		insist.Eventually(t, "the close", func() bool {
+		insist.Within(t, patience, "the close", func() bool {
 			var handles int
 			v.call("Handles", true, &handles)
 			return handles == 0

@@ -39,7 +39,7 @@ func TestFileThatAnOutsiderHasOpenIsNotCached(t *testing.T) {
 	insist.OK(t, writer(inside, 1)())
 	v.wantFindings("", "")
 	v.inject(faults.Fault{Delay: 1000})
-	insist.Eventually(t, "the mapping to be found", func() bool { return len(v.findings().Unreached) > 0 })
+	insist.Within(t, patience, "the mapping to be found", func() bool { return len(v.findings().Unreached) > 0 })
 }
 
 func TestOutsideChangeUnderCachedPagesBreaksTheRun(t *testing.T) {
@@ -82,7 +82,7 @@ func TestOneOutsideWriteAmongManyBreaksTheRun(t *testing.T) {
 				}
 				return err
 			})
-			insist.Eventually(t, "writes to begin", func() bool { return written.Load() > 2 })
+			insist.Within(t, patience, "writes to begin", func() bool { return written.Load() > 2 })
 			insist.OK(t, writer(open(t, v.real("f"), 0), 1)())
 			insist.Is(t, "the workload's writes", writes(), unix.EIO)
 			v.wantFindings("", changedOutside)
@@ -104,7 +104,7 @@ func TestSecondWrapInOneServerIsAnOutsider(t *testing.T) {
 	insist.OK(t, errors.Join(os.WriteFile(second+"/f", []byte("second"), 0o644), unix.Unmount(second, unix.MNT_DETACH)))
 	insist.Is(t, "the next write", writer(f, 1)(), unix.EIO)
 	v.wantFindings("", changedOutside)
-	insist.Eventually(t, "the second wrap to end", func() bool {
+	insist.Within(t, patience, "the second wrap to end", func() bool {
 		held := 0
 		fds, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", v.pid))
 		for _, fd := range fds {

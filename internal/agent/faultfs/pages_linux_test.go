@@ -57,7 +57,7 @@ func TestReadFaultKeepsHittingHotPages(t *testing.T) {
 	v := wrap(t, Mounting{})
 	_, read := v.warm("f", 1)
 	v.inject(faults.Fault{Ops: faults.Read, Delay: ms})
-	insist.Eventually(t, "a second hit", func() bool {
+	insist.Within(t, patience, "a second hit", func() bool {
 		insist.OK(t, read())
 		return v.stats("").Hits >= 2
 	})
@@ -104,7 +104,7 @@ func TestDropGoesAroundAHeldCall(t *testing.T) {
 	f, _ := v.warm("f", 64)
 	v.inject(faults.Fault{Name: "held", Ops: faults.Write, Hold: true})
 	write := background(t, func() error { return errOf(f.WriteAt([]byte("b"), 64*block)) })
-	insist.Eventually(t, "a held write", func() bool { return v.stats("held").Held == 1 })
+	insist.Within(t, patience, "a held write", func() bool { return v.stats("held").Held == 1 })
 	mapped := mapShared(t, f, 64*block)
 	v.inject(faults.Fault{Ops: faults.Read, Errno: faults.EIO})
 	insist.Equal(t, "a load fails", faultsOn(&mapped[63*block]), true)

@@ -47,7 +47,7 @@ func TestZeroCopyReadsSeeStores(t *testing.T) {
 				insist.Equal(t, name, string(got), string(want))
 			}
 		}
-		insist.Eventually(t, "the thread to have its processors back", func() bool { return unix.SchedGetaffinity(0, &after) == nil && after == before })
+		insist.Within(t, patience, "the thread to have its processors back", func() bool { return unix.SchedGetaffinity(0, &after) == nil && after == before })
 		v.wantFindings("", "")
 	})
 }
@@ -66,7 +66,7 @@ func TestStaleSpliceWithoutPriorityIsAFailure(t *testing.T) {
 		got := make([]byte, len(want))
 		insist.OK(t, errOf(p.sendfile(int(f.Fd()), got, 0)))
 		if !bytes.Equal(got, want) {
-			insist.Eventually(t, "the failure", func() bool { return len(v.findings().Failures) > 0 })
+			insist.Within(t, patience, "the failure", func() bool { return len(v.findings().Failures) > 0 })
 			v.wantFindings("", `"f" changed through a mapping`)
 			return
 		}

@@ -232,7 +232,7 @@ func (v *volume) remove(name string) (s faults.Stats) {
 
 func (v *volume) awaitHits(n int64) {
 	v.t.Helper()
-	insist.Eventually(v.t, fmt.Sprint(n, " hits"), func() bool { return v.stats("").Hits >= n })
+	insist.Within(v.t, patience, fmt.Sprint(n, " hits"), func() bool { return v.stats("").Hits >= n })
 }
 
 func (v *volume) path(name string) string { return filepath.Join(v.Dir, name) }

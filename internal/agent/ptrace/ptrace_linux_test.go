@@ -159,7 +159,7 @@ func (p process) counts(t *testing.T) (rounds, signals int) {
 func (p process) advances(t *testing.T) {
 	t.Helper()
 	start, _ := p.counts(t)
-	insist.Eventually(t, "more rounds", func() bool { now, _ := p.counts(t); return now > start+1 })
+	insist.Within(t, 30*time.Second, "more rounds", func() bool { now, _ := p.counts(t); return now > start+1 })
 }
 
 func borrow(pid int, fn func(*Caller) error) error {
@@ -224,18 +224,18 @@ func TestSignalSentDuringACallArrivesAfterIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	insist.Eventually(t, "the signal", func() bool { _, signals := p.counts(t); return signals == 1 })
+	insist.Within(t, 30*time.Second, "the signal", func() bool { _, signals := p.counts(t); return signals == 1 })
 }
 
 func TestStoppedProcessStaysStopped(t *testing.T) {
 	p := play(t, "tracee", "sleep")
 	stopped := func() bool { return strings.HasPrefix(status(p.Process.Pid, "State"), "T") }
 	_ = p.Process.Signal(unix.SIGSTOP)
-	insist.Eventually(t, "the stop", stopped)
+	insist.Within(t, 30*time.Second, "the stop", stopped)
 	if got, err := getpid(p.Process.Pid); err != nil || int(got) != p.Process.Pid {
 		t.Fatalf("getpid = %d, %v", got, err)
 	}
-	insist.Eventually(t, "the stop to return", stopped)
+	insist.Within(t, 30*time.Second, "the stop to return", stopped)
 	_ = p.Process.Signal(unix.SIGCONT)
 	p.advances(t)
 }

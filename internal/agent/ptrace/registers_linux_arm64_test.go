@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -72,7 +73,7 @@ func keepsRunning(t *testing.T, pid int) {
 		return n
 	}
 	start := ticks()
-	insist.Eventually(t, "it to run", func() bool { return ticks() > start+1 })
+	insist.Within(t, 30*time.Second, "it to run", func() bool { return ticks() > start+1 })
 }
 
 func TestRegistersSurviveACall(t *testing.T) {

@@ -52,7 +52,7 @@ func TestACancelledCheckEndsItsProcesses(t *testing.T) {
 		r, err = c.Run(ctx)
 		ended <- err
 	}()
-	insist.Eventually(t, "the write", func() bool { return listing(t, c.Store) == "f=1" })
+	insist.Within(t, patience, "the write", func() bool { return listing(t, c.Store) == "f=1" })
 	cancel()
 	if err := <-ended; !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)

@@ -216,7 +216,7 @@ func TestNothingStays(t *testing.T) {
 			if !mounted(t, pids[2], dir) || mounted(t, "self", dir) || mounted(t, strconv.Itoa(cmd.Process.Pid), dir) {
 				t.Error("the mount must be seen by the command's tree, and by no one else")
 			}
-			insist.Eventually(t, "both writes to begin", func() bool {
+			insist.Within(t, patience, "both writes to begin", func() bool {
 				files, _ := os.ReadDir(dir)
 				return len(files) == 2
 			})
@@ -224,7 +224,7 @@ func TestNothingStays(t *testing.T) {
 			insist.OK(t, end(cmd.Process.Pid, keeper))
 			for _, pid := range pids {
 				// A zombie has no namespace.
-				insist.Eventually(t, "process "+pid+" to end", func() bool { _, err := os.Readlink("/proc/" + pid + "/ns/mnt"); return err != nil })
+				insist.Within(t, patience, "process "+pid+" to end", func() bool { _, err := os.Readlink("/proc/" + pid + "/ns/mnt"); return err != nil })
 			}
 			if cmd.Wait() == nil {
 				t.Error("the run succeeded")

@@ -132,7 +132,7 @@ func TestACancelledTrialEndsAndKeepsOrLoses(t *testing.T) {
 			_, err := trial.Run(ctx)
 			ended <- err
 		}()
-		insist.Eventually(t, "the write", func() bool { return listing(t, dir) == "f=1" })
+		insist.Within(t, patience, "the write", func() bool { return listing(t, dir) == "f=1" })
 		cancel()
 		if err := <-ended; !errors.Is(err, context.Canceled) || listing(t, dir) != want {
 			t.Errorf("with KeepPower %v: got %v and %q, want %q", keep, err, listing(t, dir), want)

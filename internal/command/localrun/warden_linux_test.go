@@ -48,14 +48,14 @@ func startFamily(t *testing.T) family {
 
 func stop(t *testing.T, pid int) {
 	insist.OK(t, unix.Kill(pid, unix.SIGSTOP))
-	insist.Eventually(t, "the process to stop", func() bool { return strings.HasPrefix(statusField(pid, "State"), "T") })
+	insist.Within(t, patience, "the process to stop", func() bool { return strings.HasPrefix(statusField(pid, "State"), "T") })
 }
 
 // awaitEnd waits for every process of the run to end, and returns the front's exit code.
 func (f family) awaitEnd(t *testing.T) int {
 	t.Helper()
 	for _, pid := range append(f.workload, f.keeper, f.warden, f.front.Process.Pid) {
-		insist.Eventually(t, "process "+strconv.Itoa(pid)+" to end", func() bool {
+		insist.Within(t, patience, "process "+strconv.Itoa(pid)+" to end", func() bool {
 			state := statusField(pid, "State")
 			return state == "" || state[0] == 'Z'
 		})

@@ -34,9 +34,15 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 // Eventually requires that a condition is met within a minute.
 func Eventually(t testing.TB, what string, met func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !met(); time.Sleep(2 * time.Millisecond) {
+	Within(t, time.Minute, what, met)
+}
+
+// Within requires that a condition is met within a limit.
+func Within(t testing.TB, limit time.Duration, what string, met func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(limit); !met(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited a minute for %s", what)
+			t.Fatalf("waited %v for %s", limit, what)
 		}
 	}
 }
