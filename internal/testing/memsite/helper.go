@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	core "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/protocol"
 	"github.com/treacle-test/treacle/internal/wait"
 )
@@ -99,7 +100,7 @@ func (h *helper) Decide(decision protocol.Decision, _ *protocol.None) error {
 	running := fmt.Appendf(nil, `{"spec": {"nodeName": %q}, "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}],
 		"containerStatuses": [{"name": %q, "containerID": "memory://%s", "ready": true, "state": {"running": {}}}]}}`, nodeName, start.Container, start.ContainerID)
 	_, err := h.api.Pods(start.Namespace).Patch(h.life, start.Pod, types.MergePatchType, running, metav1.PatchOptions{})
-	return err
+	return kube.IgnoreGone(err) // As on a real node, a container that has gone needs no answer.
 }
 
 func (h *helper) Put(r protocol.Rule, _ *protocol.None) error {
