@@ -12,6 +12,7 @@ import (
 	"time"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/agent/mounts"
 	"github.com/treacle-test/treacle/internal/protocol"
@@ -39,6 +40,17 @@ type (
 		Error string
 	}
 )
+
+// died reports whether the container was killed while it waited, as by a power cut. Nothing can wrap it then, and
+// nothing needs to. Ask while the hook still runs: once that has failed, the runtime kills the container itself.
+func (r hookRequest) died() bool {
+	// A process loses its namespaces as it exits, but keeps its pid until the runtime has collected it.
+	ns, err := mounts.Namespace(r.PID)
+	if err == nil {
+		ns.Close()
+	}
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH)
+}
 
 // Hook is the OCI createRuntime hook. An error keeps the container from starting.
 func Hook(stdin io.Reader) error {
@@ -104,9 +116,11 @@ func handOver(owner string, request hookRequest, rootfs string) error {
 	var outcome hookOutcome
 	for _, g := range plan.Grafts {
 		if err = g.apply(plan.HelperPID, request.PID, rootfs); err != nil {
-			outcome.Error = err.Error()
 			break
 		}
+	}
+	if err != nil && !request.died() {
+		outcome.Error = err.Error()
 	}
 	return errors.Join(err, json.NewEncoder(conn).Encode(outcome))
 }

@@ -34,16 +34,19 @@ type Server struct {
 	waiting map[string]*waiter // by container ID
 }
 
+func newServer(owner string, cache faults.Cache) *Server {
+	return &Server{
+		owner: owner, volumes: newVolumes(owner, cache), grips: newGrips(owner), waiting: map[string]*waiter{},
+		starts: make(chan protocol.Start), ended: make(chan struct{}),
+		attachments: attachments{faults: map[string][]string{}, broken: make(chan error, 1)},
+	}
+}
+
 // Serve answers calls until the lease ends. Then it clears every fault, and returns once no container
 // uses its mounts: leaving sooner would fail the workload's IO. It needs a mount namespace of its own.
 func Serve(owner string, cache faults.Cache, lease io.Reader, out io.Writer) error {
 	signal.Ignore(unix.SIGPIPE, unix.SIGHUP)
-	volumes := newVolumes(owner, cache)
-	s := &Server{
-		owner: owner, volumes: volumes, grips: newGrips(owner), waiting: map[string]*waiter{},
-		starts: make(chan protocol.Start), ended: make(chan struct{}),
-		attachments: attachments{faults: map[string][]string{}, broken: make(chan error, 1)},
-	}
+	s := newServer(owner, cache)
 	server := rpc.NewServer()
 	if err := server.RegisterName(protocol.Service, s); err != nil {
 		return err
@@ -61,10 +64,10 @@ func Serve(owner string, cache faults.Cache, lease io.Reader, out io.Writer) err
 	s.stopListening()
 	s.mu.Unlock()
 	s.grips.end()
-	volumes.supply.end()
-	volumes.clear()
+	s.volumes.supply.end()
+	s.volumes.clear()
 	s.attachments.end()
-	volumes.serving.Wait()
+	s.volumes.serving.Wait()
 	return nil
 }
 

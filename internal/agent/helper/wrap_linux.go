@@ -39,7 +39,7 @@ func (s *Server) Next(_ protocol.None, start *protocol.Start) error {
 }
 
 // Decide answers a container from Next, and returns when it is wrapped. A container that has stopped
-// waiting has not started, so there is nothing to wrap.
+// waiting, or has died, has not started, so there is nothing to wrap.
 func (s *Server) Decide(d protocol.Decision, _ *protocol.None) error {
 	s.mu.Lock()
 	w := s.waiting[d.ContainerID]
@@ -87,8 +87,12 @@ func (s *Server) answerHook(conn net.Conn) {
 	decision := s.ask(request.Start, w)
 	plan := hookPlan{Refusal: decision.Refusal, HelperPID: os.Getpid()}
 	if plan.Refusal == "" {
-		if plan.Grafts, failure = s.prepare(request, decision.Wraps); failure != nil {
-			plan.Refusal = failure.Error()
+		var err error
+		if plan.Grafts, err = s.prepare(request, decision.Wraps); err != nil {
+			plan.Refusal = err.Error()
+		}
+		if err != nil && !request.died() {
+			failure = err
 		}
 	}
 	// A hook that has gone takes its container with it, so only what it reports is a failure.
@@ -120,9 +124,6 @@ func (s *Server) prepare(request hookRequest, wraps []protocol.Wrap) ([]graft, e
 		return nil, nil
 	}
 	pidfd, err := unix.PidfdOpen(request.PID, 0)
-	if errors.Is(err, unix.ESRCH) {
-		return nil, nil
-	}
 	if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
