@@ -90,10 +90,14 @@ func Hook(stdin io.Reader) error {
 	if !filepath.IsAbs(rootfs) {
 		rootfs = filepath.Join(state.Bundle, rootfs)
 	}
-	if err := handOver(string(owner), request, rootfs); err != nil {
+	switch err := handOver(string(owner), request, rootfs); {
+	case err == nil:
+		return nil
+	case request.died():
+		return errors.New("this container was killed before it could start")
+	default:
 		return fmt.Errorf("namespace %s is under test, and this container would run without its faults: %w", namespace, err)
 	}
-	return nil
 }
 
 func handOver(owner string, request hookRequest, rootfs string) error {
