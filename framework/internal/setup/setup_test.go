@@ -4,15 +4,18 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/treacle-test/treacle/cleanup"
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/kube"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
 	"github.com/treacle-test/treacle/internal/testing/memsite"
+	"github.com/treacle-test/treacle/report"
 )
 
 // cluster outlives its runs.
@@ -123,5 +126,26 @@ func TestASetupThatFailedIsNotKept(t *testing.T) {
 	ct.Must(run.Close(t.Context()))(t)
 	if left := c.objects(); len(left) > 0 {
 		t.Errorf("kept %v", left)
+	}
+}
+
+// The object has no namespace, so only the set-up's own list says whose it is.
+func TestAKeptSetupThatWillNotGoIsDirtyAndThenForced(t *testing.T) {
+	c := newCluster(t)
+	ctx := t.Context()
+	start := func(option framework.Option) *framework.Cluster {
+		return ct.Must(framework.Start(ctx, "suite", memsite.Provider(c.kubeconfig), framework.Out(t.TempDir()), option))(t)
+	}
+	first := start(framework.ReuseSetup())
+	ct.Must(first.DeployFrom(ctx, framework.YAML("held", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: held, finalizers: [example.com/backup]}}`)))(t)
+	ct.Must(first.Close(ctx))(t)
+
+	second := start(framework.Budgets(cleanup.Budgets{Delete: 2 * time.Second}))
+	_, err := second.DeployFrom(ctx, framework.YAML("next", `{apiVersion: v1, kind: ConfigMap, metadata: {name: next}}`))
+	ct.Earns(t, err, report.Dirty, "the set-up that an earlier run kept", "finalizer example.com/backup")
+	_, err = second.Close(ctx)
+	ct.Earns(t, err, report.Dirty, "held")
+	if left := ct.Must(c.client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{}))(t).Items; len(left) > 0 {
+		t.Errorf("%s is left", left[0].Name)
 	}
 }

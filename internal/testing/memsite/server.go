@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -113,6 +114,9 @@ func (s *apiServer) answer(r *http.Request) (runtime.Object, error) {
 	}
 	s.Lock()
 	defer s.Unlock()
+	if r.URL.Query().Has("dryRun") {
+		s = &apiServer{store{objects: maps.Clone(s.objects), changed: make(chan struct{})}}
+	}
 	switch {
 	case r.URL.Query().Has("watch"):
 		return nil, errors.New("list first, and then watch")
