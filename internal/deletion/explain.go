@@ -31,7 +31,9 @@ func Explain(ctx context.Context, c *kube.Client, s Survivor, own []string) repo
 		why = append(why, nodeTrouble(ctx, c, finding.Node)...)
 	}
 	if s.Is("persistentvolumes") {
-		why = append(why, "its claim was "+ClaimOf(s.Object).Name)
+		if claim := ClaimOf(s.Object).Name; claim != "" {
+			why = append(why, "its claim was "+claim)
+		}
 		if by := s.GetAnnotations()["pv.kubernetes.io/provisioned-by"]; by != "" {
 			why = append(why, "provisioner "+by+" has not deleted it")
 		}
