@@ -97,7 +97,7 @@ func onExisting(ctx context.Context, config existing.Config) (*Site, error) {
 		return nil, err
 	}
 	return &Site{
-		Kube: cluster.Kube, Kubeconfig: cluster.Config.Kubeconfig, Borrowed: true, Reach: cluster.Host, Spare: cluster.Spare,
+		Kube: cluster.Kube, Kubeconfig: cluster.Config.Kubeconfig, Borrowed: true, Enter: cluster.Enter, Reach: cluster.Host, Spare: cluster.Spare,
 		Invite: Invitation{Existing: &cluster.Config},
 		Close:  func(ctx context.Context, _ bool) error { return cluster.Close(ctx) },
 	}, nil

@@ -37,6 +37,9 @@ type Site struct {
 	Ledger   *deletion.Ledger // Prepare opens it.
 	Images   Images           // It is nil unless the cluster is kind.
 
+	// Enter makes what Reach needs in the cluster, and is nil where that is nothing. Every API group must answer
+	// first, since Kubernetes cannot delete a namespace while one is silent.
+	Enter func(ctx context.Context) error
 	// Reach puts the helper's program on a node. Host calls it once for each.
 	Reach func(ctx context.Context, name string) (*node.Host, error)
 	// Switch takes hold of a node's power. It is nil unless the cluster is kind.
@@ -60,6 +63,9 @@ type installation struct {
 func (s *Site) Prepare(ctx context.Context, budget time.Duration, progress io.Writer) (map[string]string, error) {
 	showing := wait.WithProgress(ctx, func(line string) { fmt.Fprintln(progress, line) })
 	err := wait.Bounded(showing, budget, s.Kube.AwaitEveryGroup)
+	if err == nil && s.Enter != nil {
+		err = s.Enter(ctx)
+	}
 	if err == nil {
 		s.Ledger, err = deletion.OpenLedger(ctx, s.Kube)
 	}

@@ -15,14 +15,31 @@ import (
 // ReportCluster opens a cluster as a run would, and writes a line for each check. It fails if tests cannot run there.
 // The helper's pods that it starts are gone when it returns.
 func ReportCluster(ctx context.Context, provider site.Provider, w io.Writer) error {
+	const unfit = "tests cannot run on this cluster"
 	out := sheet{w: w}
 	s, err := provider.Opener()(ctx, io.Discard, "")
 	if err != nil {
 		out.write("access", lack(err))
-		return out.result("tests cannot run on this cluster")
+		return out.result(unfit)
+	}
+	checkSite(ctx, s, &out)
+	return errors.Join(out.result(unfit), s.Leave(context.WithoutCancel(ctx), false))
+}
+
+// checkSite stops at the first lack that the later checks depend on.
+func checkSite(ctx context.Context, s *site.Site, out *sheet) {
+	if err := wait.Bounded(ctx, kube.ExplainBudget, s.Kube.AwaitEveryGroup); err != nil {
+		out.write("API groups", lack(err))
+		return
+	}
+	out.write("API groups", finding{fine, "all answer"})
+	if s.Enter != nil {
+		if err := s.Enter(ctx); err != nil {
+			out.write("access", lack(err))
+			return
+		}
 	}
 	out.write("access", finding{fine, "this user has the permissions, and the helper's pod is admitted"})
-	out.write("API groups", checkGroups(ctx, s.Kube))
 	pools, err := s.Survey(ctx)
 	if err != nil {
 		out.write("nodes", lack(err))
@@ -30,17 +47,9 @@ func ReportCluster(ctx context.Context, provider site.Provider, w io.Writer) err
 	for _, pool := range pools {
 		out.write("nodes", checkPool(pool, pools))
 	}
-	return errors.Join(out.result("tests cannot run on this cluster"), s.Leave(context.WithoutCancel(ctx), false))
 }
 
 func lack(err error) finding { return finding{missing, strings.Join(strings.Fields(err.Error()), " ")} }
-
-func checkGroups(ctx context.Context, client *kube.Client) finding {
-	if err := wait.Bounded(ctx, kube.ExplainBudget, client.AwaitEveryGroup); err != nil {
-		return lack(err)
-	}
-	return finding{fine, "all answer"}
-}
 
 func checkPool(pool site.Pool, all []site.Pool) finding {
 	switch {

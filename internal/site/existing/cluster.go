@@ -56,7 +56,7 @@ type Cluster struct {
 	pods []*corev1.Pod
 }
 
-// Open connects, and refuses a user who may not do what the role needs or run privileged pods. It starts none.
+// Open connects, and refuses a user who may not do what the role needs. It changes nothing in the cluster.
 func Open(ctx context.Context, config Config, role Role) (*Cluster, error) {
 	config.Image = cmp.Or(config.Image, os.Getenv(ImageVariable))
 	pinned, err := pin(config.Kubeconfig, config.Context)
@@ -65,13 +65,13 @@ func Open(ctx context.Context, config Config, role Role) (*Cluster, error) {
 	}
 	config.Kubeconfig, config.Context = pinned, ""
 	c := &Cluster{Config: config, namespace: config.Namespace}
-	if err := c.prepare(ctx, role); err != nil {
+	if err := c.connect(ctx, role); err != nil {
 		return nil, errors.Join(err, c.Close(ctx))
 	}
 	return c, nil
 }
 
-func (c *Cluster) prepare(ctx context.Context, role Role) (err error) {
+func (c *Cluster) connect(ctx context.Context, role Role) (err error) {
 	if c.Config.Image == "" {
 		return verdict.Refuse("an existing cluster needs the helper's image: %s", imageAdvice)
 	}
@@ -80,9 +80,14 @@ func (c *Cluster) prepare(ctx context.Context, role Role) (err error) {
 	}
 	ctx, cancel := wait.Within(ctx, openBudget)
 	defer cancel()
-	if err := c.checkPermissions(ctx, role); err != nil {
-		return err
-	}
+	return c.checkPermissions(ctx, role)
+}
+
+// Enter readies the namespace of the helper's pods, and refuses a user who may not run privileged ones there.
+// It starts none, and must come before [Cluster.Host].
+func (c *Cluster) Enter(ctx context.Context) error {
+	ctx, cancel := wait.Within(ctx, openBudget)
+	defer cancel()
 	c.sweep(ctx)
 	if c.namespace == "" {
 		if err := c.makeNamespace(ctx); err != nil {

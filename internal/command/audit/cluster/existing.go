@@ -22,6 +22,9 @@ func Existing(ctx context.Context, config existing.Config, dirs []string, repair
 		return result, err
 	}
 	defer func() { err = errors.Join(err, c.Close(ctx)) }()
+	if err := c.Enter(ctx); err != nil {
+		return result, err
+	}
 	listing, cancel := wait.Within(ctx, apiBudget)
 	defer cancel()
 	nodes, err := c.Kube.Typed.CoreV1().Nodes().List(listing, metav1.ListOptions{})

@@ -19,6 +19,7 @@ func TestWrongImagesAreRefused(t *testing.T) {
 	} {
 		config := existing.Config{Kubeconfig: u.kubeconfig, Context: "test", Image: name, Namespace: helpers}
 		cluster := ct.Must(existing.Open(t.Context(), config, existing.Audit))(t)
+		ct.OK(t, cluster.Enter(t.Context()))
 		_, err := cluster.Host(t.Context(), nodes[0].Name())
 		ct.Earns(t, err, report.Refused, name, phrase, "treacle image --helper")
 		ct.OK(t, cluster.Close(t.Context()))

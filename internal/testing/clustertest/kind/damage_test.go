@@ -6,11 +6,16 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/treacle-test/treacle/cleanup"
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
+	"github.com/treacle-test/treacle/internal/command/doctor"
 	"github.com/treacle-test/treacle/internal/kind/engine"
 	"github.com/treacle-test/treacle/internal/kube"
+	"github.com/treacle-test/treacle/internal/site"
+	"github.com/treacle-test/treacle/internal/site/existing"
 	"github.com/treacle-test/treacle/internal/site/node"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
 	"github.com/treacle-test/treacle/kindconfig"
@@ -102,6 +107,14 @@ func checkSilentAPIGroup(t *testing.T, cluster *kindconfig.Cluster) {
 	provider := framework.Existing(cluster.Kubeconfig(), "", framework.HelperImage("localhost/never-started:1"))
 	_, err := framework.Start(ctx, t.Name(), provider, framework.Out(t.TempDir()), framework.Budgets(cleanup.Budgets{Look: 3 * time.Second}))
 	ct.Earns(t, err, report.Broken, "metrics.example/v1 does not answer")
+	var said strings.Builder
+	if doctor.ReportCluster(ctx, site.Provider(provider), &said) == nil || !strings.Contains(said.String(), "metrics.example/v1 does not answer") {
+		t.Errorf("the doctor said:\n%s", &said)
+	}
+	// Kubernetes could not delete one now.
+	if left := ct.Must(admin.Typed.CoreV1().Namespaces().List(ctx, metav1.ListOptions{LabelSelector: existing.Label}))(t).Items; len(left) > 0 {
+		t.Errorf("namespace %s is left", left[0].Name)
+	}
 	ct.Must(kubectl(ctx, cluster, "", "delete", "apiservice", "v1.metrics.example"))(t)
 	ct.Until(t, "the group to go", func() bool { return !silent() })
 }
