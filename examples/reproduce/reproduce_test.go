@@ -14,6 +14,7 @@ import (
 	"github.com/treacle-test/treacle/cleanup"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/plant"
 	"github.com/treacle-test/treacle/report"
 )
@@ -23,13 +24,13 @@ func TestMain(m *testing.M) { ct.Main(m) }
 func TestHungDeletionAndLeftoverDirectory(t *testing.T) {
 	const budget = 10 * time.Second
 	ctx, g := t.Context(), NewWithT(t)
-	ct.OK(t, plant.Define(ctx, ct.Cluster))
+	insist.OK(t, plant.Define(ctx, ct.Cluster))
 	tools := ct.Must(plant.Install(ctx, ct.Cluster.Kubeconfig()))(t)
-	defer func() { ct.OK(t, tools.Close(context.Background())) }()
+	defer func() { insist.OK(t, tools.Close(context.Background())) }()
 
 	f := ct.Open(t, framework.Budgets(cleanup.Budgets{Experiments: budget}))
 	store := ct.Must(f.Deploy(ctx, "testdata/store.yaml"))(t).StatefulSet("store")
-	ct.OK(t, plant.Objects(ctx, f, "testdata/iochaos.yaml"))
+	insist.OK(t, plant.Objects(ctx, f, "testdata/iochaos.yaml"))
 	pod := ct.Must(store.Pods(ctx))(t)[0]
 	g.Expect(tools.Toda(ctx, f, pod, "/data/primary/tables", "all")).To(MatchError(ContainSubstring("moving the mount")))
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/memsite"
 )
 
@@ -26,8 +27,8 @@ func writeChart(t *testing.T, all files) string {
 	dir := filepath.Join(t.TempDir(), "db")
 	write := func(name, text string) {
 		path := filepath.Join(dir, name)
-		ct.OK(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		ct.OK(t, os.WriteFile(path, []byte(text), 0o600))
+		insist.OK(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		insist.OK(t, os.WriteFile(path, []byte(text), 0o600))
 	}
 	write("Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}")
 	for name, text := range all {

@@ -19,6 +19,7 @@ import (
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/framework/helm"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -47,7 +48,7 @@ func TestASuitesReleaseOutlastsItsFixtures(t *testing.T) {
 	ct.Must(cluster.DeployFrom(t.Context(), helm.Chart(chartOf(t, configMap("main", "", ""), hook("pre-delete")))))(t)
 	f := open(t, cluster)
 	ct.Must(f.DeployFrom(t.Context(), framework.YAML("m", configMap("own", "", ""))))(t)
-	ct.OK(t, f.Close(t.Context()))
+	insist.OK(t, f.Close(t.Context()))
 	ct.Must(cluster.Close(t.Context()))(t)
 	if got, want := history(t, f), "+main +own -own +pre-delete -main -pre-delete"; got != want {
 		t.Errorf("got %s, want %s", got, want)
@@ -163,7 +164,7 @@ func TestAChartTouchesOnlyItsOwn(t *testing.T) {
 	shared := chartOf(t, configMap("main", "", ""))
 	_, err := f.DeployFrom(t.Context(), helm.Chart(shared, helm.Release("one")), helm.Chart(shared, helm.Release("two")))
 	ct.Earns(t, err, report.Refused, "release two", "it belongs to release one")
-	ct.OK(t, f.Close(t.Context()))
+	insist.OK(t, f.Close(t.Context()))
 	if now := ct.Must(volumes.Get(t.Context(), "theirs", metav1.GetOptions{}))(t); now.ResourceVersion != theirs.ResourceVersion {
 		t.Errorf("someone else's object became %v", now)
 	}
@@ -171,7 +172,7 @@ func TestAChartTouchesOnlyItsOwn(t *testing.T) {
 
 func TestOnlyTheClusterJudgesAChartThatAsksIt(t *testing.T) {
 	source := helm.Chart(chartOf(t, configMap("main", "", `{{ required "make the map first" (dig "data" "text" "" (lookup "v1" "ConfigMap" .Release.Namespace "given")) }}`)))
-	ct.OK(t, source.Validate())
+	insist.OK(t, source.Validate())
 	f := open(t, start(t))
 	_, err := f.DeployFrom(t.Context(), source)
 	ct.Earns(t, err, report.Refused, "make the map first")
@@ -184,9 +185,9 @@ func TestOnlyTheClusterJudgesAChartThatAsksIt(t *testing.T) {
 // Reading either kubeconfig would block for good, since they are pipes.
 func TestHelmLeavesTheUsersFilesAlone(t *testing.T) {
 	home := t.TempDir()
-	ct.OK(t, os.Mkdir(filepath.Join(home, ".kube"), 0o755))
+	insist.OK(t, os.Mkdir(filepath.Join(home, ".kube"), 0o755))
 	for _, name := range []string{".kube/config", "named"} {
-		ct.OK(t, syscall.Mkfifo(filepath.Join(home, name), 0o600))
+		insist.OK(t, syscall.Mkfifo(filepath.Join(home, name), 0o600))
 	}
 	for _, name := range []string{"HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"} {
 		t.Setenv(name, home)
@@ -198,7 +199,7 @@ func TestHelmLeavesTheUsersFilesAlone(t *testing.T) {
 	f := open(t, start(t))
 	ct.Must(f.DeployFrom(t.Context(), source, source))(t)
 	text(t, f, "main")
-	ct.OK(t, f.Close(t.Context()))
+	insist.OK(t, f.Close(t.Context()))
 	if got := ct.Must(filepath.Glob(filepath.Join(home, "*")))(t); len(got) != 2 || len(ct.Must(os.ReadDir(filepath.Join(home, ".kube")))(t)) != 1 {
 		t.Errorf("the home directory has %q", got)
 	}
@@ -218,7 +219,7 @@ func TestSecretsInValuesReachNoReport(t *testing.T) {
 	_ = f.Close(t.Context())
 	ct.Must(cluster.Close(t.Context()))(t)
 	var all strings.Builder
-	ct.OK(t, filepath.WalkDir(cluster.Out(), func(path string, entry fs.DirEntry, err error) error {
+	insist.OK(t, filepath.WalkDir(cluster.Out(), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			all.Write(ct.Must(os.ReadFile(path))(t))
 		}

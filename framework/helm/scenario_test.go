@@ -8,6 +8,7 @@ import (
 
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
 )
@@ -16,7 +17,7 @@ import (
 func load(t *testing.T, chart, text string) (*scenarios.Scenario, error) {
 	t.Helper()
 	path := filepath.Join(filepath.Dir(chart), "s.yaml")
-	ct.OK(t, os.WriteFile(path, []byte("apiVersion: treacle/v1\nkind: Scenario\n"+text), 0o600))
+	insist.OK(t, os.WriteFile(path, []byte("apiVersion: treacle/v1\nkind: Scenario\n"+text), 0o600))
 	return scenarios.Load(path, scenarios.Options{})
 }
 
@@ -31,7 +32,7 @@ func TestAnUpgradeStepGoesOverWhatIsUnderDeploy(t *testing.T) {
 deploy: [{chart: db, release: "r-${TREACLE_NAMESPACE}", valuesFiles: db/mine.yaml, values: {b: "${B}", c: 1, d: "${TREACLE_NAMESPACE}"}}]
 steps: [upgrade: {values: {first: 1}}, upgrade: {release: "r-${TREACLE_NAMESPACE}", values: {c: 3}}]`))(t)
 	f := open(t, start(t))
-	ct.OK(t, s.Run(t.Context(), f))
+	insist.OK(t, s.Run(t.Context(), f))
 	if got, want := text(t, f, "main"), strings.ReplaceAll(`r-NS 3 {"a":"file","b":"2","c":3,"d":"NS"}`, "NS", f.Namespace()); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -41,7 +42,7 @@ func TestAnUpgradeStepTakesAnotherVersion(t *testing.T) {
 	repository := serveRepository(t, "1.0.0", "2.0.0", "3.0.0")
 	s := ct.Must(load(t, chartOf(t), "deploy: {chart: db, repo: '"+repository+"', version: 1.0.0}\nsteps: [upgrade: {version: 2.0.0}]"))(t)
 	f := open(t, start(t))
-	ct.OK(t, s.Run(t.Context(), f))
+	insist.OK(t, s.Run(t.Context(), f))
 	if got := text(t, f, "main"); got != "2.0.0 with sub" {
 		t.Errorf("got %s", got)
 	}
@@ -55,8 +56,8 @@ func TestAChartUnderSetupIsInstalledOnce(t *testing.T) {
 		f = open(t, cluster)
 		return ct.Must(load(t, chart, "setup: "+setup+idle))(t).Run(t.Context(), f)
 	}
-	ct.OK(t, run("db"))
-	ct.OK(t, run("{chart: db}"))
+	insist.OK(t, run("db"))
+	insist.OK(t, run("{chart: db}"))
 	ct.Earns(t, run("{chart: db, values: {a: 1}}"), report.Refused, "another scenario of this run sets up the release db")
 	if got := history(t, f); got != "+main" {
 		t.Errorf("got %s", got)

@@ -26,6 +26,7 @@ import (
 	"github.com/treacle-test/treacle/framework/helm"
 	"github.com/treacle-test/treacle/internal/manifest"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -100,7 +101,7 @@ func TestARegistryWithTLSAndALogin(t *testing.T) {
 	host := server.Listener.Addr().String()
 	pull := func(password string) string {
 		logins := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("me:"+password)))
-		ct.OK(t, os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(logins), 0o600))
+		insist.OK(t, os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(logins), 0o600))
 		return fmt.Sprint(helm.Chart("oci://" + host + "/charts/db").Validate())
 	}
 	if got := pull("leak-right"); !strings.Contains(got, "unknown authority") {
@@ -142,7 +143,7 @@ func TestEachPlaceThatAChartComesFrom(t *testing.T) {
 			if got := text(t, f, "main"); got != c.want+" with sub" {
 				t.Errorf("got %q, want %s", got, c.want)
 			}
-			ct.OK(t, f.Close(t.Context()))
+			insist.OK(t, f.Close(t.Context()))
 		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/kube"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/memsite"
 	"github.com/treacle-test/treacle/report"
 )
@@ -51,7 +52,7 @@ func (c cluster) run(deployments string, options ...framework.Option) (map[strin
 	}
 	f := ct.Must(run.NewFixture(ctx, "test"))(c)
 	seen := c.objects()
-	ct.OK(c, f.Close(ctx))
+	insist.OK(c, f.Close(ctx))
 	result := ct.Must(run.Close(ctx))(c)
 	for _, test := range result.Tests {
 		fmt.Fprintln(&said, test.Unchecked)
@@ -75,7 +76,7 @@ func TestASecondRun(t *testing.T) {
 		"notices that nothing is wanted": {options: reuse, says: "does not deploy all of it"},
 		"removes it unless asked":        {deploys: "a=1 b=1", says: "has not asked to reuse it"},
 		"notices a deleted object": {deploys: "a=1 b=1", options: reuse, says: "configmaps/b has been deleted", before: func(c cluster) {
-			ct.OK(c, c.client.CoreV1().ConfigMaps("operator").Delete(c.Context(), "b", metav1.DeleteOptions{}))
+			insist.OK(c, c.client.CoreV1().ConfigMaps("operator").Delete(c.Context(), "b", metav1.DeleteOptions{}))
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

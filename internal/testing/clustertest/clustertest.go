@@ -16,6 +16,7 @@ import (
 
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/gorun"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/kindconfig"
 	"github.com/treacle-test/treacle/report"
@@ -153,15 +154,7 @@ func judge(t testing.TB, got, want report.Verdict, message string, phrases []str
 func Must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
-		OK(t, err)
+		insist.OK(t, err)
 		return value
-	}
-}
-
-// OK fails the test at once on an error.
-func OK(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

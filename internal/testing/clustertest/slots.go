@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // SlotsVariable names a directory of lock files, by which all the packages on one cluster share one limit.
@@ -43,7 +45,7 @@ func Occupy(t *testing.T, n int) {
 	defer queue.Unlock()
 	for range min(n, slots) {
 		slot := freeSlot(t, dir)
-		t.Cleanup(func() { OK(t, slot.Close()) })
+		t.Cleanup(func() { insist.OK(t, slot.Close()) })
 	}
 	began := time.Now()
 	// The time that go test gives includes the wait.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/treacle-test/treacle/framework"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/wait"
 )
 
@@ -52,7 +53,7 @@ func MoreHits(t testing.TB, in *framework.Injection) {
 // Until waits for a condition.
 func Until(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	OK(t, wait.For(t.Context(), 2*time.Minute, what, func(context.Context) (string, error) {
+	insist.OK(t, wait.For(t.Context(), 2*time.Minute, what, func(context.Context) (string, error) {
 		if done() {
 			return "", nil
 		}

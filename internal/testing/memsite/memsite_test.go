@@ -8,6 +8,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/memsite"
 	"github.com/treacle-test/treacle/report"
 )
@@ -60,8 +61,8 @@ func TestAReleasedHoldOwesNoHitToALaterPod(t *testing.T) {
 	f := open(t)
 	hold := ct.Must(f.Inject(t.Context(), f.Selector("app=db").Future(), faults.Fault{Hold: true}))(t)
 	deploy(t, f, "first", busy)
-	ct.OK(t, hold.WaitHeld(t.Context(), time.Minute))
-	ct.OK(t, hold.Release(t.Context()))
+	insist.OK(t, hold.WaitHeld(t.Context(), time.Minute))
+	insist.OK(t, hold.Release(t.Context()))
 	deploy(t, f, "second", "")
 	ct.Ends(t, f, report.Passed)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/site"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/memsite"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
@@ -59,7 +60,7 @@ func TestNodesAreCheckedForAttaching(t *testing.T) {
 			if err := f.RequireIOFaults(t.Context()); c.want == report.Refused {
 				ct.Earns(t, err, c.want, cannot)
 			} else {
-				ct.OK(t, err)
+				insist.OK(t, err)
 			}
 			if timeline := fmt.Sprint(f.Record().Timeline); strings.Contains(timeline, cannot+". Keep the workload off") != c.warned {
 				t.Errorf("the timeline is %s", timeline)
@@ -88,7 +89,7 @@ func TestOnlyAScenarioThatMustAttachIsRefusedAndItDeploysNothing(t *testing.T) {
 				"pod.yaml": `{apiVersion: v1, kind: Pod, metadata: {name: db, ` + busy + `},
   spec: {volumes: [{name: data, emptyDir: {}}], containers: [{name: db, image: db, volumeMounts: [{name: data, mountPath: /data}]}]}}`,
 			} {
-				ct.OK(t, os.WriteFile(filepath.Join(dir, file), []byte(text), 0o644))
+				insist.OK(t, os.WriteFile(filepath.Join(dir, file), []byte(text), 0o644))
 			}
 			f := open(t, c.options...)
 			addNodes(t, f.Kubeconfig(), "old")
@@ -96,7 +97,7 @@ func TestOnlyAScenarioThatMustAttachIsRefusedAndItDeploysNothing(t *testing.T) {
 			if c.refused {
 				ct.Earns(t, err, report.Refused, "no node can take one")
 			} else {
-				ct.OK(t, err)
+				insist.OK(t, err)
 			}
 			if pods := ct.Must(f.Client().CoreV1().Pods(f.Namespace()).List(t.Context(), metav1.ListOptions{}))(t).Items; len(pods) != c.pods {
 				t.Errorf("%d pods were deployed", len(pods))
@@ -113,7 +114,7 @@ func TestDoctorNamesEachPool(t *testing.T) {
 		t.Errorf("with no usable node: %v\n%s", err, &out)
 	}
 	addNodes(t, kubeconfig, "new old")
-	ct.OK(t, doctor.ReportCluster(t.Context(), provider, &out))
+	insist.OK(t, doctor.ReportCluster(t.Context(), provider, &out))
 	for _, want := range []string{
 		"ok       nodes            IO faults can attach on new (Linux 6.12)\n",
 		"limited  nodes            IO faults cannot attach on old (Linux 6.1): no passthrough;",

@@ -9,6 +9,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -47,15 +48,15 @@ func TestMountStaysUntilTheLastFaultGoes(t *testing.T) {
 	}
 	first, second := ct.Must(f.Inject(ctx, db, slow))(t), ct.Must(f.Inject(ctx, db, slow))(t)
 	ct.MoreHits(t, first)
-	ct.OK(t, first.Remove(ctx))
+	insist.OK(t, first.Remove(ctx))
 	ct.MoreHits(t, second)
-	ct.OK(t, second.Remove(ctx))
-	ct.OK(t, second.Remove(ctx))
+	insist.OK(t, second.Remove(ctx))
+	insist.OK(t, second.Remove(ctx))
 	if after := mountTable(t, f, db); after != before {
 		t.Errorf("the mount table was\n%s\nand is\n%s", before, after)
 	}
 	held := ct.Must(f.Inject(ctx, db, faults.Fault{Hold: true}))(t) // for teardown to remove
-	ct.OK(t, held.WaitHeld(ctx, time.Minute))
+	insist.OK(t, held.WaitHeld(ctx, time.Minute))
 }
 
 func TestRestartedContainerIsAttachedAgain(t *testing.T) {
@@ -68,7 +69,7 @@ func TestRestartedContainerIsAttachedAgain(t *testing.T) {
 		func() error { return f.Delete(ctx, time.Minute, "pod/db-0") },
 	} {
 		ct.MoreHits(t, in)
-		ct.OK(t, restart())
+		insist.OK(t, restart())
 		ct.Until(t, "the gap to be reported", func() bool {
 			return strings.Count(timeline(f), "gap: container db of pod db-0 ran without fault 1") == i+1
 		})

@@ -13,6 +13,7 @@ import (
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/command/inject/pods"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -146,7 +147,7 @@ func TestChaosBladeFile(t *testing.T) {
 	blade := func(replacements ...string) string {
 		text := strings.NewReplacer(append(replacements, "NAMESPACE", f.Namespace())...).Replace(string(ct.Must(os.ReadFile("testdata/blade.yaml"))(t)))
 		file := filepath.Join(t.TempDir(), "blade.yaml")
-		ct.OK(t, os.WriteFile(file, []byte(text), 0o644))
+		insist.OK(t, os.WriteFile(file, []byte(text), 0o644))
 		return file
 	}
 	inject(t, f, pods.Experiment{File: blade("app=db", "app=other")}).ends(t, report.Refused, "no running pod")

@@ -21,6 +21,7 @@ import (
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/framework/helm"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/wait"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
@@ -44,7 +45,7 @@ func present(t *testing.T) (names []string) {
 	} {
 		_, err := client.Resource(schema.GroupVersionResource{Group: o[0], Version: "v1", Resource: o[1]}).Get(t.Context(), o[2], metav1.GetOptions{})
 		if !apierrors.IsNotFound(err) {
-			ct.OK(t, err)
+			insist.OK(t, err)
 			names = append(names, o[1]+"/"+o[2])
 		}
 	}
@@ -66,7 +67,7 @@ func said(f *framework.Fixture, phrase string) bool {
 
 // finalizeShelf plays an operator that runs in the chart's StatefulSet, and so works only while that exists.
 func finalizeShelf(t *testing.T, f *framework.Fixture) *errgroup.Group {
-	ct.OK(t, f.Patch(t.Context(), "shelf/main", "{metadata: {finalizers: [charts.treacle.test/empty]}}"))
+	insist.OK(t, f.Patch(t.Context(), "shelf/main", "{metadata: {finalizers: [charts.treacle.test/empty]}}"))
 	var operator errgroup.Group
 	operator.Go(func() error {
 		err := wait.For(t.Context(), 2*time.Minute, "the shelf's deletion", func(ctx context.Context) (string, error) {
@@ -110,10 +111,10 @@ func TestOneChartInSeveralSpecsInARow(t *testing.T) {
 		rival := ct.Open(t)
 		_, err := rival.DeployFrom(t.Context(), store(nil))
 		ct.Earns(t, err, report.Refused, "shelves.charts.treacle.test", "belongs to "+f.Namespace())
-		ct.OK(t, rival.Close(t.Context()))
+		insist.OK(t, rival.Close(t.Context()))
 		operator := finalizeShelf(t, f)
 		endsWithNothingLeft(t, f)
-		ct.OK(t, operator.Wait())
+		insist.OK(t, operator.Wait())
 		if !said(f, "uninstalled release store") {
 			t.Error("the release was not uninstalled")
 		}
@@ -121,7 +122,7 @@ func TestOneChartInSeveralSpecsInARow(t *testing.T) {
 	t.Run("from a scenario, with a roll on a slow disk", func(t *testing.T) {
 		s := ct.Must(scenarios.Load("testdata/roll.yaml", scenarios.Options{}))(t)
 		f := ct.Open(t, s.FixtureOptions()...)
-		ct.OK(t, s.Run(t.Context(), f))
+		insist.OK(t, s.Run(t.Context(), f))
 		endsWithNothingLeft(t, f)
 		for _, e := range f.Record().Timeline {
 			t.Log(e)
@@ -132,13 +133,13 @@ func TestOneChartInSeveralSpecsInARow(t *testing.T) {
 	})
 	t.Run("with a definition that the cluster has", func(t *testing.T) {
 		dir := t.TempDir()
-		ct.OK(t, os.CopyFS(dir, os.DirFS("testdata/store")))
-		ct.OK(t, os.Remove(filepath.Join(dir, "templates", "hooks.yaml")))
+		insist.OK(t, os.CopyFS(dir, os.DirFS("testdata/store")))
+		insist.OK(t, os.Remove(filepath.Join(dir, "templates", "hooks.yaml")))
 		definition := &unstructured.Unstructured{}
-		ct.OK(t, yaml.Unmarshal(ct.Must(os.ReadFile("testdata/store/crds/shelves.yaml"))(t), definition))
+		insist.OK(t, yaml.Unmarshal(ct.Must(os.ReadFile("testdata/store/crds/shelves.yaml"))(t), definition))
 		definitions := ct.Must(dynamic.NewForConfig(ct.Cluster.Config()))(t).Resource(definition.GroupVersionKind().GroupVersion().WithResource("customresourcedefinitions"))
 		ct.Must(definitions.Create(t.Context(), definition, metav1.CreateOptions{}))(t)
-		defer func() { ct.OK(t, definitions.Delete(t.Context(), definition.GetName(), metav1.DeleteOptions{})) }()
+		defer func() { insist.OK(t, definitions.Delete(t.Context(), definition.GetName(), metav1.DeleteOptions{})) }()
 		f := ct.Open(t)
 		ct.Must(f.DeployFrom(t.Context(), helm.Chart(dir, helm.Values(map[string]any{"replicas": 0})).NoWait()))(t)
 		ct.Ends(t, f, report.Passed)

@@ -13,6 +13,7 @@ import (
 	"github.com/treacle-test/treacle/cleanup"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -23,7 +24,7 @@ func resize(t *testing.T, f *framework.Fixture, name string) {
 	claims := f.Client().CoreV1().PersistentVolumeClaims(f.Namespace())
 	claim := ct.Must(claims.Get(t.Context(), name, metav1.GetOptions{}))(t)
 	capacity := `{"capacity": {"storage": "` + claim.Spec.Resources.Requests.Storage().String() + `"}}`
-	ct.OK(t, f.Patch(t.Context(), "pv/"+claim.Spec.VolumeName, "spec: "+capacity))
+	insist.OK(t, f.Patch(t.Context(), "pv/"+claim.Spec.VolumeName, "spec: "+capacity))
 	ct.Must(claims.Patch(t.Context(), name, types.MergePatchType, []byte(`{"status": `+capacity+`}`), metav1.PatchOptions{}, "status"))(t)
 }
 
@@ -43,14 +44,14 @@ func TestAClaimIsBoundResizedAndLost(t *testing.T) {
 	await(t, claim, cleanup.Bound())
 
 	grown := cleanup.Capacity(resource.MustParse("2Mi"))
-	ct.OK(t, f.Patch(ctx, "pvc/data", "spec: {resources: {requests: {storage: 2Mi}}}"))
+	insist.OK(t, f.Patch(ctx, "pvc/data", "spec: {resources: {requests: {storage: 2Mi}}}"))
 	ct.Earns(t, claim.Await(ctx, grown, time.Second), report.Failed, "capacity 1Mi of 2Mi requested")
 	resize(t, f, "data")
 	await(t, claim, grown)
 
 	ct.Earns(t, claim.Await(ctx, cleanup.Lost(), 0), report.Failed, "Bound")
-	ct.OK(t, f.Client().CoreV1().PersistentVolumes().Delete(ctx, name, metav1.DeleteOptions{}))
-	ct.OK(t, f.Patch(ctx, "pv/"+name, dropFinalizers))
+	insist.OK(t, f.Client().CoreV1().PersistentVolumes().Delete(ctx, name, metav1.DeleteOptions{}))
+	insist.OK(t, f.Patch(ctx, "pv/"+name, dropFinalizers))
 	await(t, claim, cleanup.Lost())
 	await(t, claim, cleanup.Recorded("ClaimLost"))
 }

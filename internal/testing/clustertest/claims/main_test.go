@@ -15,6 +15,7 @@ import (
 	"github.com/treacle-test/treacle/cleanup"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 const (
@@ -92,7 +93,7 @@ func backup(t *testing.T, f *framework.Fixture, class string, n int) []volume {
 func filled(t *testing.T, f *framework.Fixture, class string, n int) []volume {
 	t.Helper()
 	volumes := backup(t, f, class, n)
-	ct.OK(t, f.Delete(t.Context(), patience, "pod/backup"))
+	insist.OK(t, f.Delete(t.Context(), patience, "pod/backup"))
 	return volumes
 }
 
@@ -118,10 +119,10 @@ func (v volume) awaitGone(t *testing.T, f *framework.Fixture) {
 // deleteClaim only asks, as a workload would.
 func deleteClaim(t *testing.T, f *framework.Fixture, name string) {
 	t.Helper()
-	ct.OK(t, f.Client().CoreV1().PersistentVolumeClaims(f.Namespace()).Delete(t.Context(), name, metav1.DeleteOptions{}))
+	insist.OK(t, f.Client().CoreV1().PersistentVolumeClaims(f.Namespace()).Delete(t.Context(), name, metav1.DeleteOptions{}))
 }
 
 func await(t *testing.T, claim *cleanup.Claim, want cleanup.ClaimCondition) {
 	t.Helper()
-	ct.OK(t, claim.Await(t.Context(), want, patience))
+	insist.OK(t, claim.Await(t.Context(), want, patience))
 }

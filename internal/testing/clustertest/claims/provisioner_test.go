@@ -13,6 +13,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/report"
 )
@@ -40,7 +41,7 @@ func TestLocalPathProvisionerPasses(t *testing.T) {
 		t.Errorf("teardown passed, and %s is still there", v.dir)
 	}
 	helpers := cleanup.Claims{Client: f.Client(), Namespace: shared}
-	ct.OK(t, helpers.AwaitPodsGone(t.Context(), "helper-pod-delete-"+v.name, patience))
+	insist.OK(t, helpers.AwaitPodsGone(t.Context(), "helper-pod-delete-"+v.name, patience))
 }
 
 func TestAScriptThatSwallowsAFailedRemovalIsCaught(t *testing.T) {
@@ -63,9 +64,9 @@ func TestAnHonestProvisionerKeepsTheVolumeUntilItsDiskWorks(t *testing.T) {
 	ct.Until(t, "a removal to fail", func() bool { return ct.Must(failing.Hits(ctx))(t) > 0 })
 	ct.Earns(t, f.Claims().AwaitPodsGone(ctx, helper, time.Second), report.Failed, helper)
 
-	ct.OK(t, failing.Remove(ctx))
+	insist.OK(t, failing.Remove(ctx))
 	// The provisioner would wait two minutes for the failed pod before it tried again.
-	ct.OK(t, f.Client().CoreV1().Pods(f.Namespace()).Delete(ctx, helper, metav1.DeleteOptions{}))
+	insist.OK(t, f.Client().CoreV1().Pods(f.Namespace()).Delete(ctx, helper, metav1.DeleteOptions{}))
 }
 
 func TestTheSuitesProvisionerOnASlowDisk(t *testing.T) {
@@ -75,7 +76,7 @@ func TestTheSuitesProvisionerOnASlowDisk(t *testing.T) {
 	slow := ct.Must(f.Inject(ctx, f.Selector("app=helper").In(adopted).Future(), faults.Fault{Delay: delay, Ops: faults.Mkdir | faults.Rmdir}))(t)
 	v := filled(t, f, adopted, 1)[0]
 	provisioning, began := ct.Must(slow.Hits(ctx))(t), time.Now()
-	ct.OK(t, f.Delete(ctx, patience, "pvc/"+v.claim))
+	insist.OK(t, f.Delete(ctx, patience, "pvc/"+v.claim))
 	if took, hits := time.Since(began), ct.Must(slow.Hits(ctx))(t); provisioning == 0 || hits == provisioning || took < delay {
 		t.Errorf("%d hits while provisioning and %d in all; deletion took %v", provisioning, hits, took)
 	}
@@ -85,7 +86,7 @@ func TestAVolumeDeletedBeforeItsClaimLeavesItsDirectory(t *testing.T) {
 	ct.Parallel(t)
 	f := ct.Open(t, leaks)
 	v := filled(t, f, shared, 1)[0]
-	ct.OK(t, f.Client().CoreV1().PersistentVolumes().Delete(t.Context(), v.name, metav1.DeleteOptions{}))
+	insist.OK(t, f.Client().CoreV1().PersistentVolumes().Delete(t.Context(), v.name, metav1.DeleteOptions{}))
 	deleteClaim(t, f, v.claim)
 	v.awaitGone(t, f)
 	ct.Ends(t, f, report.Dirty, v.node, v.dir)
@@ -96,12 +97,12 @@ func TestRetainIsRespected(t *testing.T) {
 	ct.Parallel(t)
 	f := ct.Open(t)
 	v := backup(t, f, shared, 1)[0]
-	ct.OK(t, f.Patch(t.Context(), "pv/"+v.name, "spec: {persistentVolumeReclaimPolicy: Retain}"))
+	insist.OK(t, f.Patch(t.Context(), "pv/"+v.name, "spec: {persistentVolumeReclaimPolicy: Retain}"))
 	ct.Ends(t, f, report.Passed, v.name, "Retain")
 	if !v.hasData(t, f) {
 		t.Errorf("%s was removed", v.dir)
 	}
-	ct.OK(t, f.Patch(t.Context(), "pv/"+v.name, "spec: {persistentVolumeReclaimPolicy: Delete}"))
+	insist.OK(t, f.Patch(t.Context(), "pv/"+v.name, "spec: {persistentVolumeReclaimPolicy: Delete}"))
 	v.awaitGone(t, f)
 }
 
@@ -115,14 +116,14 @@ func TestManyClaimsGoAtOnceAndOnlyThoseLeftReleasedAreNamed(t *testing.T) {
 	for _, v := range volumes {
 		refs = append(refs, "pvc/"+v.claim)
 	}
-	ct.OK(t, f.Delete(ctx, budget, refs[:n]...))
+	insist.OK(t, f.Delete(ctx, budget, refs[:n]...))
 
-	ct.OK(t, f.Patch(ctx, "deployment/provisioner", "spec: {replicas: 0}"))
+	insist.OK(t, f.Patch(ctx, "deployment/provisioner", "spec: {replicas: 0}"))
 	ct.Until(t, "the provisioner to stop", func() bool { return len(ct.Must(f.Selector("app=provisioner").Pods(ctx))(t)) == 0 })
 	err := f.Delete(ctx, briefly, refs[n:]...)
 	ct.Earns(t, err, report.Dirty, volumes[n].name, volumes[n+1].name, "Released", "has not deleted it")
 	if slices.ContainsFunc(volumes[:n], func(v volume) bool { return strings.Contains(fmt.Sprint(err), v.name) }) {
 		t.Errorf("a volume that went is named: %v", err)
 	}
-	ct.OK(t, f.Patch(ctx, "deployment/provisioner", "spec: {replicas: 1}"))
+	insist.OK(t, f.Patch(ctx, "deployment/provisioner", "spec: {replicas: 1}"))
 }

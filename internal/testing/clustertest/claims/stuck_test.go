@@ -5,6 +5,7 @@ import (
 
 	"github.com/treacle-test/treacle/cleanup"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -14,7 +15,7 @@ func TestACompletedPodHoldsAClaim(t *testing.T) {
 	claim := f.Claims().Named(backup(t, f, shared, 1)[0].claim)
 	ct.Earns(t, f.Delete(ctx, briefly, "pvc/data-0"), report.Dirty, "kubernetes.io/pvc-protection", "mounted by pod backup (Completed)")
 	ct.Earns(t, claim.Await(ctx, cleanup.Deleted(), 0), report.Failed, "Terminating", "pod backup")
-	ct.OK(t, f.Delete(ctx, patience, "pod/backup"))
+	insist.OK(t, f.Delete(ctx, patience, "pod/backup"))
 	await(t, claim, cleanup.Deleted())
 }
 
@@ -29,9 +30,9 @@ func TestAMissingControllerHoldsAClaim(t *testing.T) {
 	deploy(t, f, claimYAML+`---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: snapshotter}, spec: {replicas: 0, selector: {matchLabels: {app: s}},
  template: {metadata: {labels: {app: s}}, spec: {containers: [{name: s, image: "busybox:1.37"}]}}}}`, "data", shared)
-	ct.OK(t, f.Patch(ctx, "pvc/data", addFinalizer))
+	insist.OK(t, f.Patch(ctx, "pvc/data", addFinalizer))
 	ct.Earns(t, f.Delete(ctx, briefly, "pvc/data"), report.Dirty, "example.com/snapshot", "no controller has removed", f.Namespace()+"/snapshotter")
-	ct.OK(t, f.Patch(ctx, "pvc/data", dropFinalizers))
+	insist.OK(t, f.Patch(ctx, "pvc/data", dropFinalizers))
 }
 
 func TestADeadWebhookHoldsAClaim(t *testing.T) {
@@ -54,5 +55,5 @@ webhooks:
     rules: [{operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims]}]`, f.Namespace())
 	ct.Until(t, "the webhook to be called", func() bool { return f.Patch(ctx, "pvc/data", "metadata: {labels: {a: b}}") != nil })
 	ct.Earns(t, f.Delete(ctx, briefly, "pvc/data"), report.Dirty, "kubernetes.io/pvc-protection", "dead.example.com")
-	ct.OK(t, f.Delete(ctx, patience, "validatingwebhookconfiguration/"+f.Namespace()))
+	insist.OK(t, f.Delete(ctx, patience, "validatingwebhookconfiguration/"+f.Namespace()))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/report"
 )
@@ -49,7 +50,7 @@ func TestEachEffectIsSeenFromInsideAndThenGone(t *testing.T) {
 		if !c.felt() {
 			t.Errorf("%v was not felt", c.fault)
 		}
-		ct.OK(t, d.Remove(ctx))
+		insist.OK(t, d.Remove(ctx))
 		ct.Until(t, "the fault to be gone", func() bool { return !c.felt() })
 	}
 }
@@ -59,7 +60,7 @@ func TestAPartitionHoldsThroughAServiceAndNewAddressesAndSparesTheRest(t *testin
 	s := deployWeb(t, ct.Clean(t))
 	neighbour := deployWeb(t, ct.Clean(t))
 	ctx := t.Context()
-	ct.OK(t, s.Patch(ctx, "service/web", `spec: {selector: {statefulset.kubernetes.io/pod-name: web-1}}`))
+	insist.OK(t, s.Patch(ctx, "service/web", `spec: {selector: {statefulset.kubernetes.io/pod-name: web-1}}`))
 	ct.Until(t, "the Service to lead to one pod", func() bool {
 		return s.sh(2, "for n in 1 2 3 4 5 6; do timeout 2 wget -qO- http://web/; done") == strings.Repeat("web-1\n", 6)
 	})
@@ -75,14 +76,14 @@ func TestAPartitionHoldsThroughAServiceAndNewAddressesAndSparesTheRest(t *testin
 	}
 	holds()
 	old := s.address(1)
-	ct.OK(t, s.Kill(ctx, s.web.Where(func(p *corev1.Pod) bool { return p.Name != "web-2" })))
-	ct.OK(t, s.web.WaitReady(ctx, 2*time.Minute)) // The kubelet's probes get through.
+	insist.OK(t, s.Kill(ctx, s.web.Where(func(p *corev1.Pod) bool { return p.Name != "web-2" })))
+	insist.OK(t, s.web.WaitReady(ctx, 2*time.Minute)) // The kubelet's probes get through.
 	if s.address(1) == old {
 		t.Fatal("the peer has its old address, so nothing is shown")
 	}
 	ct.Until(t, "the Service to follow", func() bool { return s.sh(2, "timeout 2 wget -qO- http://web/") == "web-1\n" })
 	holds()
-	ct.OK(t, split.Remove(ctx))
+	insist.OK(t, split.Remove(ctx))
 	s.reaches(0, "web", true)
 	if unchecked := s.Record().Unchecked; len(unchecked) > 0 {
 		t.Errorf("beside the verdict: %q", unchecked)
@@ -133,12 +134,12 @@ func TestSeededCyclesLeaveNothing(t *testing.T) {
 		}
 		for len(on) > 0 && random.IntN(len(on)+1) > 0 {
 			i := random.IntN(len(on))
-			ct.OK(t, on[i].Remove(ctx))
+			insist.OK(t, on[i].Remove(ctx))
 			on = slices.Delete(on, i, i+1)
 		}
 	}
 	for _, d := range on {
-		ct.OK(t, d.Remove(ctx))
+		insist.OK(t, d.Remove(ctx))
 	}
 	for n := range 3 { // Teardown then looks for tables, stopped threads and pressers.
 		s.reaches(n, s.server((n+1)%3), true)
@@ -156,7 +157,7 @@ func BenchmarkPartition(b *testing.B) {
 		split := ct.Must(s.Network(b.Context(), s.web.Ordinal(0), faults.Network{Partition: true}))(b)
 		took = append(took, time.Since(start))
 		s.reaches(0, s.server(1), false)
-		ct.OK(b, split.Remove(b.Context()))
+		insist.OK(b, split.Remove(b.Context()))
 	}
 	slices.Sort(took)
 	fmt.Println("a partition is in force after", took)

@@ -19,6 +19,7 @@ import (
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/kube"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -58,15 +59,15 @@ func TestAPauseHoldsAProcessThatWaitsInAFault(t *testing.T) {
 	target, ticking := deployTicker(t, f)
 	restarts := countRestarts(t, target)
 	hold := ct.Must(f.Inject(ctx, target, faults.Fault{Hold: true, Ops: faults.Write}))(t)
-	ct.OK(t, hold.WaitHeld(ctx, time.Minute))
+	insist.OK(t, hold.WaitHeld(ctx, time.Minute))
 	pause := ct.Must(f.Pause(ctx, target, faults.Pause{}))(t)
-	ct.OK(t, hold.Remove(ctx))
+	insist.OK(t, hold.Remove(ctx))
 	second := ct.Must(f.Pause(ctx, target.Container("main"), faults.Pause{}))(t)
-	ct.OK(t, pause.Remove(ctx))
+	insist.OK(t, pause.Remove(ctx))
 	if ticking() {
 		t.Error("it ticks while a pause is on")
 	}
-	ct.OK(t, second.Remove(ctx))
+	insist.OK(t, second.Remove(ctx))
 	ct.Until(t, "a tick", ticking)
 	if got := restarts(); got != "0 0" {
 		t.Errorf("its containers restarted %s times", got)
@@ -80,7 +81,7 @@ func TestAContainerIsKilledAndKeptDownAndItsPodStays(t *testing.T) {
 	target, ticking := deployTicker(t, f)
 	restarts := countRestarts(t, target)
 	ct.Earns(t, f.KillContainer(ctx, target.Container("side")), report.Refused, `did you mean "sidecar"?`)
-	ct.OK(t, f.KillContainer(ctx, target.Container("sidecar")))
+	insist.OK(t, f.KillContainer(ctx, target.Container("sidecar")))
 	down := ct.Must(f.Down(ctx, target.Container("main"), faults.Down{}))(t)
 	ct.Until(t, "both to start again", func() bool { return restarts() == "1 1" && len(kube.Running(pod(t, target))) == 2 })
 	for range 2 {
@@ -88,7 +89,7 @@ func TestAContainerIsKilledAndKeptDownAndItsPodStays(t *testing.T) {
 			t.Error("the new container runs")
 		}
 	}
-	ct.OK(t, down.Remove(ctx))
+	insist.OK(t, down.Remove(ctx))
 	ct.Until(t, "a tick", ticking)
 }
 
@@ -110,7 +111,7 @@ func TestAStressCountsAgainstThePodsOwnLimits(t *testing.T) {
 		memory, throttled := usage()
 		return memory >= 64*faults.MiB && throttled >= before+10
 	})
-	ct.OK(t, stress.Remove(ctx))
+	insist.OK(t, stress.Remove(ctx))
 	if memory, _ := usage(); memory > 32*faults.MiB {
 		t.Errorf("after the removal it uses %.0f bytes", memory)
 	}
@@ -120,24 +121,24 @@ func TestAKilledTestLetsTrafficFlowAndPodsRun(t *testing.T) {
 	t.Parallel()
 	s := deployWeb(t, ct.Clean(t))
 	file := filepath.Join(t.TempDir(), "child")
-	ct.OK(t, os.WriteFile(file, ct.Cluster.Share(), 0o600))
+	insist.OK(t, os.WriteFile(file, ct.Cluster.Share(), 0o600))
 	child := exec.Command(os.Args[0])
 	child.Env = append(os.Environ(), childVariable+"="+s.Namespace()+" "+file)
 	child.Stderr = os.Stderr
 	ct.Must(child.StdinPipe())(t)
 	out := ct.Must(child.StdoutPipe())(t)
-	ct.OK(t, child.Start())
+	insist.OK(t, child.Start())
 	defer func() { _ = child.Process.Kill(); _ = child.Wait() }()
 	namespace := strings.TrimSpace(ct.Must(bufio.NewReader(out).ReadString('\n'))(t))
 	s.reaches(0, s.server(1), false)
 	s.reaches(1, s.server(2), false)
 
-	ct.OK(t, child.Process.Kill())
+	insist.OK(t, child.Process.Kill())
 	start := time.Now()
 	s.reaches(0, s.server(1), true)
 	s.reaches(1, s.server(2), true)
 	t.Logf("traffic flowed and the pod ran within %s", time.Since(start))
-	ct.OK(t, s.Client().CoreV1().Namespaces().Delete(t.Context(), namespace, metav1.DeleteOptions{}))
+	insist.OK(t, s.Client().CoreV1().Namespaces().Delete(t.Context(), namespace, metav1.DeleteOptions{}))
 }
 
 const childVariable = "DISTURB_TEST_CHILD"

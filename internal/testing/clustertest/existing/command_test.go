@@ -14,6 +14,7 @@ import (
 
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -23,7 +24,7 @@ func (u user) treacle(t *testing.T, input string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), ct.Treacle(t), append(args, "--kubeconfig", u.kubeconfig, "--context", "test")...)
 	cmd.Dir = t.TempDir()
 	cmd.Env = append(cmd.Environ(), "TREACLE_OUT=", "TMPDIR="+cmd.Dir)
-	ct.OK(t, os.WriteFile(filepath.Join(cmd.Dir, "input.yaml"), []byte(input), 0o644))
+	insist.OK(t, os.WriteFile(filepath.Join(cmd.Dir, "input.yaml"), []byte(input), 0o644))
 	return cmd
 }
 
@@ -44,7 +45,7 @@ func TestAuditLooksAtEveryNodeAndLeavesNothing(t *testing.T) {
 
 	auditor := newUser(t, rules(t, auditRoles...))
 	var result struct{ Findings []report.Finding }
-	ct.OK(t, json.Unmarshal(exits(t, auditor.treacle(t, "", "audit", "--json"), report.Dirty), &result))
+	insist.OK(t, json.Unmarshal(exits(t, auditor.treacle(t, "", "audit", "--json"), report.Dirty), &result))
 	if !slices.ContainsFunc(result.Findings, func(found report.Finding) bool {
 		return found.Namespace == f.Namespace() && found.Path == "/__chaosfs__data__"
 	}) || slices.ContainsFunc(result.Findings, func(found report.Finding) bool { return strings.HasPrefix(found.Pod, "treacle-helper") }) {
@@ -88,9 +89,9 @@ metadata: {name: slow}
 spec: {action: latency, mode: all, selector: {labelSelectors: {app: db}}, volumePath: /data, delay: 10ms}
 `, "inject", "input.yaml", "--namespace", f.Namespace(), "--helper-namespace", helpers)
 	inject.Stderr = t.Output()
-	ct.OK(t, inject.Start())
+	insist.OK(t, inject.Start())
 	ct.Until(t, "the attachment", func() bool { return strings.Contains(mounts(t, f, db), "fuse.treacle") })
-	ct.OK(t, inject.Process.Kill())
+	insist.OK(t, inject.Process.Kill())
 	_ = inject.Wait() // killed
 
 	ct.Until(t, "the helper's pod to complete", func() bool { return helperPods(t, helpers)[0].Status.Phase == corev1.PodSucceeded })

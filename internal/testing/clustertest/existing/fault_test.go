@@ -12,6 +12,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -32,7 +33,7 @@ func TestFaultAttachesAndComesOff(t *testing.T) {
 	}
 	in := ct.Must(f.Inject(t.Context(), db, slow))(t)
 	ct.MoreHits(t, in)
-	ct.OK(t, in.Remove(t.Context()))
+	insist.OK(t, in.Remove(t.Context()))
 	if after := mounts(t, f, db); after != before {
 		t.Errorf("the mounts were\n%s\nand are\n%s", before, after)
 	}
@@ -48,7 +49,7 @@ func TestNetworksAndProcessesAreDisturbedAndNodesAreNot(t *testing.T) {
 	split := ct.Must(f.Network(ctx, db.Ordinal(0), faults.Network{Partition: true}))(t)
 	_, err := f.Exec(ctx, db.Ordinal(0), "ping", "-c", "1", "-W", "1", peer)
 	ct.Earns(t, err, report.Failed, "code 1")
-	ct.OK(t, split.Remove(ctx))
+	insist.OK(t, split.Remove(ctx))
 	ct.Must(f.Exec(ctx, db.Ordinal(0), "ping", "-c", "1", "-W", "30", peer))(t)
 
 	ct.Must(f.Pause(ctx, db.Ordinal(0), faults.Pause{}))(t)
@@ -69,7 +70,7 @@ func TestDeletedHelperPodIsBrokenAndGivesTheFilesBack(t *testing.T) {
 	ct.MoreHits(t, ct.Must(f.Inject(ctx, db, slow))(t))
 
 	lost := helperPods(t, helpers)[0]
-	ct.OK(t, admin.Typed.CoreV1().Pods(helpers).Delete(ctx, lost.Name, metav1.DeleteOptions{}))
+	insist.OK(t, admin.Typed.CoreV1().Pods(helpers).Delete(ctx, lost.Name, metav1.DeleteOptions{}))
 	ct.Until(t, "the helper's pod to go", func() bool {
 		_, err := admin.Typed.CoreV1().Pods(helpers).Get(ctx, lost.Name, metav1.GetOptions{})
 		return apierrors.IsNotFound(err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -29,9 +30,9 @@ func TestCleanTeardownUsesOneNodeAndLeavesNoPod(t *testing.T) {
 	ct.Earns(t, err, report.Failed, "code 7: no")
 	_, err = f.ExecOnNode(ctx, "nowhere", "true")
 	ct.Earns(t, err, report.Refused, `no node "nowhere"`)
-	ct.OK(t, f.Kill(ctx, db))
+	insist.OK(t, f.Kill(ctx, db))
 	ct.Ends(t, f, report.Passed)
-	ct.OK(t, f.Close(ctx))
+	insist.OK(t, f.Close(ctx))
 
 	if pods := helperPods(t, helpers); len(pods) != 1 || pods[0].Spec.NodeName != nodeName {
 		t.Errorf("want one helper pod, on %s, and have %v", nodeName, pods)

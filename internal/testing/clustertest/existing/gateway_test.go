@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -36,7 +37,7 @@ func (u user) withoutSPDY(t *testing.T) user {
 	config := ct.Must(clientcmd.LoadFromFile(u.kubeconfig))(t)
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gateway.Certificate().Raw})
 	config.Clusters["it"] = &api.Cluster{Server: gateway.URL, CertificateAuthorityData: authority}
-	ct.OK(t, clientcmd.WriteToFile(*config, u.kubeconfig))
+	insist.OK(t, clientcmd.WriteToFile(*config, u.kubeconfig))
 	return u
 }
 

@@ -32,6 +32,7 @@ import (
 	"github.com/treacle-test/treacle/internal/site/helperimage"
 	"github.com/treacle-test/treacle/internal/site/node"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/version"
 	"github.com/treacle-test/treacle/kindconfig"
 )
@@ -96,8 +97,8 @@ func unique() string { return "existing-" + strings.ToLower(rand.Text()[:8]) }
 // create makes an object as the administrator, for as long as the test lasts.
 func create(t *testing.T, object client.Object) {
 	t.Helper()
-	ct.OK(t, admin.Objects.Create(t.Context(), object))
-	t.Cleanup(func() { ct.OK(t, kube.IgnoreGone(admin.Objects.Delete(context.Background(), object))) })
+	insist.OK(t, admin.Objects.Create(t.Context(), object))
+	t.Cleanup(func() { insist.OK(t, kube.IgnoreGone(admin.Objects.Delete(context.Background(), object))) })
 }
 
 // namespace makes one with a Pod Security level.
@@ -114,7 +115,7 @@ func rules(t *testing.T, names ...string) []rbac.PolicyRule {
 	var all []rbac.PolicyRule
 	for document := range bytes.SplitSeq(ct.Must(os.ReadFile("../../../../docs/rbac.yaml"))(t), []byte("\n---\n")) {
 		var role rbac.ClusterRole
-		ct.OK(t, yaml.UnmarshalStrict(document, &role))
+		insist.OK(t, yaml.UnmarshalStrict(document, &role))
 		if slices.Contains(names, role.Name) {
 			all = append(all, role.Rules...)
 		}
@@ -131,7 +132,7 @@ func newUser(t *testing.T, rules []rbac.PolicyRule) user {
 	create(t, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: u.name, Namespace: "default"}})
 	u.grant(t, "", rules)
 	token := ct.Must(admin.Typed.CoreV1().ServiceAccounts("default").CreateToken(t.Context(), u.name, &authentication.TokenRequest{}, metav1.CreateOptions{}))(t)
-	ct.OK(t, clientcmd.WriteToFile(api.Config{
+	insist.OK(t, clientcmd.WriteToFile(api.Config{
 		Clusters:       map[string]*api.Cluster{"it": {Server: admin.Config.Host, CertificateAuthorityData: admin.Config.CAData}},
 		AuthInfos:      map[string]*api.AuthInfo{"test": {Token: token.Status.Token}, "expired": {Token: "expired"}},
 		Contexts:       map[string]*api.Context{"test": {Cluster: "it", AuthInfo: "test", Namespace: "default"}, "other": {Cluster: "it", AuthInfo: "expired"}},
@@ -162,7 +163,7 @@ func (u user) grant(t *testing.T, namespace string, rules []rbac.PolicyRule) {
 				Namespace: namespace, Verb: last.Verbs[0], Group: last.APIGroups[0], Resource: resource, Subresource: sub,
 			},
 		}}
-		ct.OK(t, admin.Objects.Create(t.Context(), review))
+		insist.OK(t, admin.Objects.Create(t.Context(), review))
 		return review.Status.Allowed
 	})
 }

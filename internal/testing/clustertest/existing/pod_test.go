@@ -5,6 +5,7 @@ import (
 
 	"github.com/treacle-test/treacle/internal/site/existing"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -19,10 +20,10 @@ func TestWrongImagesAreRefused(t *testing.T) {
 	} {
 		config := existing.Config{Kubeconfig: u.kubeconfig, Context: "test", Image: name, Namespace: helpers}
 		cluster := ct.Must(existing.Open(t.Context(), config, existing.Audit))(t)
-		ct.OK(t, cluster.Enter(t.Context()))
+		insist.OK(t, cluster.Enter(t.Context()))
 		_, err := cluster.Host(t.Context(), nodes[0].Name())
 		ct.Earns(t, err, report.Refused, name, phrase, "treacle image --helper")
-		ct.OK(t, cluster.Close(t.Context()))
+		insist.OK(t, cluster.Close(t.Context()))
 	}
 	if pods := helperPods(t, helpers); len(pods) > 0 {
 		t.Errorf("pod %s is left", pods[0].Name)

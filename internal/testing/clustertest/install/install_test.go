@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/internal/version"
 	"github.com/treacle-test/treacle/report"
@@ -38,7 +39,7 @@ func newShell(t *testing.T) shell {
 	sh := shell{dir: t.TempDir(), env: []string{"TREACLE_OUT=", "TREACLE_HELPER="}}
 	// Treacle's own cache starts empty. Go's is kept, since filling it takes minutes.
 	sh.env = append(sh.env, "GOCACHE="+sh.run(t, "go env GOCACHE"), "XDG_CACHE_HOME="+t.TempDir())
-	ct.OK(t, os.WriteFile(filepath.Join(sh.dir, "scenario.yaml"), []byte(scenario), 0o644))
+	insist.OK(t, os.WriteFile(filepath.Join(sh.dir, "scenario.yaml"), []byte(scenario), 0o644))
 	return sh
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 )
 
@@ -26,7 +27,7 @@ func TestTheTutorial(t *testing.T) {
 		commands := block[3]
 		switch {
 		case name != "":
-			ct.OK(t, os.WriteFile(filepath.Join(sh.dir, name), []byte(block[2]), 0o644))
+			insist.OK(t, os.WriteFile(filepath.Join(sh.dir, name), []byte(block[2]), 0o644))
 		case !strings.Contains(commands, "go test"):
 			sh.dir = sh.run(t, commands+"pwd")
 		case len(runs) == 0:

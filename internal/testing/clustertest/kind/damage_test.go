@@ -18,6 +18,7 @@ import (
 	"github.com/treacle-test/treacle/internal/site/existing"
 	"github.com/treacle-test/treacle/internal/site/node"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/kindconfig"
 	"github.com/treacle-test/treacle/report"
 )
@@ -59,7 +60,7 @@ func (v victim) checkRestoring(t *testing.T) {
 	ct.Must(first.Close(ctx))(t)
 	f := ct.Must(second.NewFixture(ctx, t.Name()))(t)
 	ct.MoreHits(t, ct.Must(f.Inject(ctx, ct.ScratchWriter(t, f, 1), faults.Fault{Delay: time.Millisecond}))(t))
-	ct.OK(t, f.Close(ctx))
+	insist.OK(t, f.Close(ctx))
 	ct.Must(second.Close(ctx))(t)
 	if now := v.sh(t, files); now != pristine {
 		t.Errorf("the node was\n%s\nand is now\n%s", pristine, now)

@@ -17,6 +17,7 @@ import (
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/framework/helm"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/kindconfig"
 )
@@ -30,7 +31,7 @@ func setUp(t *testing.T, cluster *kindconfig.Cluster, source framework.Source, o
 	suite := ct.Must(framework.Start(t.Context(), "loop", provider, options...))(t)
 	_, err := suite.DeployFrom(t.Context(), source)
 	_, closeErr := suite.Close(t.Context())
-	ct.OK(t, errors.Join(err, closeErr))
+	insist.OK(t, errors.Join(err, closeErr))
 	return said.String()
 }
 
@@ -89,7 +90,7 @@ func BenchmarkSecondRun(b *testing.B) {
 		cmd.Stderr = os.Stderr
 		lines := bufio.NewScanner(ct.Must(cmd.StdoutPipe())(b))
 		start := time.Now()
-		ct.OK(b, cmd.Start())
+		insist.OK(b, cmd.Start())
 		var said strings.Builder
 		for lines.Scan() {
 			fmt.Fprintf(&said, "%5.2f %s\n", time.Since(start).Seconds(), lines.Text())

@@ -10,6 +10,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/load"
 	"github.com/treacle-test/treacle/load/etcd"
 	"github.com/treacle-test/treacle/load/postgres"
@@ -49,12 +50,12 @@ func TestClientsOfEtcdFeelASlowDiskAndOutliveAMember(t *testing.T) {
 	f, members := deploy(t, "etcd")
 	ctx := t.Context()
 	ct.Must(f.StartLoad(ctx, framework.Load{Driver: etcd.Driver{}, Target: members}))(t)
-	ct.OK(t, f.Observe(ctx, 2*time.Second, expect.Window{Name: expect.Baseline}))
+	insist.OK(t, f.Observe(ctx, 2*time.Second, expect.Window{Name: expect.Baseline}))
 	slow := ct.Must(f.Inject(ctx, members, faults.Fault{Delay: 500 * time.Millisecond, Ops: faults.Fsync}))(t)
 	ct.Earns(t, f.Observe(ctx, 2*time.Second, expect.Window{P50: expect.AtMostTimes[time.Duration](2)}), report.Failed, "p50 at most 2x the baseline")
-	ct.OK(t, slow.Remove(ctx))
-	ct.OK(t, f.Kill(ctx, members.Ordinal(0)))
-	ct.OK(t, f.Observe(ctx, time.Second, expect.Window{Recovery: expect.AtMost(2 * time.Minute)}))
+	insist.OK(t, slow.Remove(ctx))
+	insist.OK(t, f.Kill(ctx, members.Ordinal(0)))
+	insist.OK(t, f.Observe(ctx, time.Second, expect.Window{Recovery: expect.AtMost(2 * time.Minute)}))
 	windows := intact(t, f).Windows
 	t.Log("\n" + strings.Join(f.Record().WindowLines(), "\n"))
 	if len(windows) != 3 || windows[1].Latency.P50 < 500*time.Millisecond || windows[2].Recovery == 0 {
@@ -74,7 +75,7 @@ func TestPostgresIsReachedThroughItsServiceAndSecretAcrossAKill(t *testing.T) {
 	traffic.Secret = "postgres"
 	run := ct.Must(f.StartLoad(ctx, traffic))(t)
 	healthy(t, run)
-	ct.OK(t, f.Kill(ctx, server))
+	insist.OK(t, f.Kill(ctx, server))
 	ct.Earns(t, f.Observe(ctx, time.Second, expect.Window{Recovery: expect.AtMost(100 * time.Millisecond)}), report.Failed, "recovery at most 100ms")
 	healthy(t, run)
 	result := intact(t, f)
@@ -92,7 +93,7 @@ func TestLostWritesFailTheTest(t *testing.T) {
 	ct.Must(f.Exec(ctx, server, "redis-cli", "config", "set", "appendonly", "no"))(t)
 	run := ct.Must(f.StartLoad(ctx, framework.Load{Driver: redis.Driver{}, Target: f.Selector("app=redis")}))(t)
 	healthy(t, run)
-	ct.OK(t, f.Kill(ctx, server))
+	insist.OK(t, f.Kill(ctx, server))
 	ct.Ends(t, f, report.Failed, "load redis", "acknowledged writes are lost", "-00000000")
 }
 

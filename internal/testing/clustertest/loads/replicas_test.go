@@ -11,6 +11,7 @@ import (
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/load"
 	"github.com/treacle-test/treacle/load/redis"
 	"github.com/treacle-test/treacle/report"
@@ -29,7 +30,7 @@ func TestTheReplicasBehindAServiceForThePrimaryAreReadBack(t *testing.T) {
 
 	// A replica that is being replaced is waited for, and so is its data.
 	patient := start(load.Options{Name: "patient", ReadBackWithin: 3 * time.Minute, CatchUpWithin: 3 * time.Minute})
-	ct.OK(t, f.Client().CoreV1().Pods(f.Namespace()).Delete(ctx, "redis-1", metav1.DeleteOptions{}))
+	insist.OK(t, f.Client().CoreV1().Pods(f.Namespace()).Delete(ctx, "redis-1", metav1.DeleteOptions{}))
 	ct.Must(patient.Finish(ctx))(t)
 
 	impatient := start(load.Options{Name: "impatient", CatchUpWithin: time.Second})
@@ -39,13 +40,13 @@ func TestTheReplicasBehindAServiceForThePrimaryAreReadBack(t *testing.T) {
 
 	// The replica has lost its master, and cannot be read from now on.
 	excused := start(load.Options{Name: "excused", ReadBackWithin: time.Hour})
-	ct.OK(t, f.MayStayDown(set.Ordinal(1)))
+	insist.OK(t, f.MayStayDown(set.Ordinal(1)))
 	ct.Must(f.Exec(ctx, set.Ordinal(1), "redis-cli", "config", "set", "replica-serve-stale-data", "no"))(t)
 	ct.Must(excused.Finish(ctx))(t)
 
 	start(load.Options{Name: "figures", Check: load.CheckNone})
 	start(load.Options{Name: "forgotten", ReadBackWithin: time.Hour})
-	ct.OK(t, f.Delete(ctx, time.Minute, "statefulset/redis", "service/master"))
+	insist.OK(t, f.Delete(ctx, time.Minute, "statefulset/redis", "service/master"))
 
 	ct.Ends(t, f, report.Refused, "load impatient", "redis-0 lacks 0, redis-1 lacks", "(statefulset redis was deleted)", "finish: forgotten")
 	unchecked := strings.Join(f.Record().Unchecked, "\n")
@@ -67,6 +68,6 @@ func TestAReplicaThatIsCutOffIsCaughtWithStaleAnswers(t *testing.T) {
 		return ct.Must(run.Observe(ctx, time.Second))(t).Staleness["redis-1"] > time.Second
 	})
 	ct.Earns(t, f.Observe(ctx, 2*time.Second, expect.Window{Staleness: expect.AtMost(time.Second)}), report.Failed, "staleness at most 1s", "on redis-1")
-	ct.OK(t, split.Remove(ctx))
+	insist.OK(t, split.Remove(ctx))
 	ct.Ends(t, f, report.Failed, "load redis is not linearizable", "from redis-1")
 }

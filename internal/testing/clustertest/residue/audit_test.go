@@ -19,6 +19,7 @@ import (
 	"github.com/treacle-test/treacle/internal/protocol/residue"
 	"github.com/treacle-test/treacle/internal/site/node"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/plant"
 	"github.com/treacle-test/treacle/report"
 )
@@ -61,7 +62,7 @@ func TestAudit(t *testing.T) {
 
 	t.Run("local", func(t *testing.T) {
 		dir := t.TempDir()
-		ct.OK(t, os.Mkdir(dir+"/__chaosfs__db__", 0o755))
+		insist.OK(t, os.Mkdir(dir+"/__chaosfs__db__", 0o755))
 		// It must see, and so repair, nothing of the machine's.
 		alone := []string{"unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", `mount -t tmpfs none /run && exec "$@"`, "sh",
 			treacle, "audit", "--local", "--dir", dir}
@@ -72,8 +73,8 @@ func TestAudit(t *testing.T) {
 	t.Run("kind", func(t *testing.T) {
 		ctx, f := t.Context(), ct.Open(t)
 		pod := writer(t, f)
-		ct.OK(t, tools.Toda(ctx, f, pod, "/data", "all"))
-		ct.OK(t, plant.Objects(ctx, f, "testdata/iochaos.yaml", "testdata/active.yaml", "testdata/ended.yaml"))
+		insist.OK(t, tools.Toda(ctx, f, pod, "/data", "all"))
+		insist.OK(t, plant.Objects(ctx, f, "testdata/iochaos.yaml", "testdata/active.yaml", "testdata/ended.yaml"))
 		ours := func(result audit.Result, want ...string) {
 			t.Helper()
 			var got []string
@@ -88,7 +89,7 @@ func TestAudit(t *testing.T) {
 			}
 		}
 		var found audit.Result
-		ct.OK(t, json.Unmarshal(exits(t, 3, treacle, "audit", "--kind", tools.Kind.Name(), "--json"), &found))
+		insist.OK(t, json.Unmarshal(exits(t, 3, treacle, "audit", "--kind", tools.Kind.Name(), "--json"), &found))
 		ours(found, "mount /__chaosfs__data__", "mount /data", "object IOChaos/slow", "object PodIOChaos/db-0", "process toda /data")
 
 		client := ct.Must(kube.Connect(f.Kubeconfig(), ""))(t)
@@ -96,8 +97,8 @@ func TestAudit(t *testing.T) {
 		ours(repaired, "object IOChaos/slow", "object PodIOChaos/db-0")
 
 		ct.Must(f.Exec(ctx, f.StatefulSet("db"), "sh", "-c", "test -f /data/beat && grep -q ' /data fuse.treacle' /proc/mounts"))(t)
-		ct.OK(t, f.Patch(ctx, "iochaos/slow", `{"metadata": {"finalizers": null}}`))
-		ct.OK(t, f.Patch(ctx, "podiochaos/db-0", `{"spec": {"actions": null}, "status": null}`))
+		insist.OK(t, f.Patch(ctx, "iochaos/slow", `{"metadata": {"finalizers": null}}`))
+		insist.OK(t, f.Patch(ctx, "podiochaos/db-0", `{"spec": {"actions": null}, "status": null}`))
 		ct.Ends(t, f, report.Passed)
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/treacle-test/treacle/internal/protocol/residue"
 	"github.com/treacle-test/treacle/internal/site/node"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/plant"
 )
 
@@ -55,7 +56,7 @@ func forcedAway(t *testing.T, f *framework.Fixture, pod *corev1.Pod) {
 		t.Error("forced cleanup turned the test green")
 	}
 	host := ct.Must(node.Install(t.Context(), nodeOf(pod), false))(t)
-	defer func() { ct.OK(t, host.Close(t.Context())) }()
+	defer func() { insist.OK(t, host.Close(t.Context())) }()
 	for _, trace := range ct.Must(host.Scan(t.Context(), residue.Request{Everything: true}))(t).Traces {
 		if trace.PodUID == string(pod.UID) || strings.Contains(trace.Path, "_"+pod.Namespace+"_") {
 			t.Errorf("left after forced cleanup: %s", trace.Finding(host.Name()))

@@ -6,6 +6,7 @@ import (
 	"github.com/treacle-test/treacle/cleanup"
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/plant"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/report"
@@ -30,7 +31,7 @@ func TestEachOfTodasTraces(t *testing.T) {
 					deploy = scratchWriter
 				}
 				pod := deploy(t, f)
-				ct.OK(t, tools.Toda(t.Context(), f, pod, "/data", leave))
+				insist.OK(t, tools.Toda(t.Context(), f, pod, "/data", leave))
 				ct.Ends(t, f, report.Dirty, append(phrases, pod.Spec.NodeName, "db-0, container db")...)
 				forcedAway(t, f, pod)
 			})
@@ -41,7 +42,7 @@ func TestEachOfTodasTraces(t *testing.T) {
 		scratchWriter(t, f)
 		ct.Must(f.Exec(t.Context(), f.StatefulSet("db"), "sh", "-c",
 			"mkdir /data/toda /data/fuse-utils; touch /data/toda.txt /data/__chaosfs__file; tail -f /data/toda.txt >/dev/null 2>&1 &"))(t)
-		ct.OK(t, plant.Objects(t.Context(), f, "testdata/ended.yaml"))
+		insist.OK(t, plant.Objects(t.Context(), f, "testdata/ended.yaml"))
 	})
 }
 
@@ -49,7 +50,7 @@ func TestATestIsNotBlamedForItsNeighbour(t *testing.T) {
 	ct.Parallel(t)
 	guilty, neighbour := ct.Open(t), ct.Open(t)
 	pod := scratchWriter(t, guilty)
-	ct.OK(t, tools.Toda(t.Context(), guilty, pod, "/data", "all"))
+	insist.OK(t, tools.Toda(t.Context(), guilty, pod, "/data", "all"))
 	ct.Must(neighbour.DeployFrom(t.Context(), framework.YAML("pod.yaml", `
 apiVersion: v1
 kind: Pod
@@ -77,8 +78,8 @@ func TestAnIgnoredFindingIsListedAndHidesNoOther(t *testing.T) {
 func TestChaosBladesRealInjector(t *testing.T) {
 	ct.Parallel(t)
 	ctx := t.Context()
-	ct.OK(t, tools.Copy(ctx, testenv.Program(t, "hookfs"), "chaos_fuse"))
-	ct.OK(t, tools.Copy(ctx, testenv.Program(t, "fusermount"), "fusermount"))
+	insist.OK(t, tools.Copy(ctx, testenv.Program(t, "hookfs"), "chaos_fuse"))
+	insist.OK(t, tools.Copy(ctx, testenv.Program(t, "fusermount"), "fusermount"))
 	f := ct.Open(t, framework.SkipClaims("data"))
 	ct.Must(f.DeployFrom(ctx, framework.Files("testdata/sidecar.yaml").Vars(map[string]string{"TOOLS": tools.Dir})))(t)
 	pod := ct.Must(f.Pod("db").Pods(ctx))(t)[0]

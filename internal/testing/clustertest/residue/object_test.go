@@ -6,6 +6,7 @@ import (
 	"time"
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/plant"
 	"github.com/treacle-test/treacle/report"
 )
@@ -20,7 +21,7 @@ func TestEachObject(t *testing.T) {
 		t.Run(file, func(t *testing.T) {
 			ct.Parallel(t)
 			f := ct.Open(t, impatient)
-			ct.OK(t, plant.Objects(t.Context(), f, "testdata/"+file+".yaml", "testdata/ended.yaml"))
+			insist.OK(t, plant.Objects(t.Context(), f, "testdata/"+file+".yaml", "testdata/ended.yaml"))
 			ct.Ends(t, f, report.Dirty, append(phrases, "1 thing")...)
 			if !slices.ContainsFunc(f.Record().Teardown, func(s report.Stage) bool { return s.Name == "delete experiments" }) {
 				t.Error("the experiments' deletion was not timed on its own")
@@ -33,10 +34,10 @@ func TestAStrippedFinalizerWhoseFaultStaysIsStillDirty(t *testing.T) {
 	ct.Parallel(t)
 	ctx, f := t.Context(), ct.Open(t)
 	pod := scratchWriter(t, f)
-	ct.OK(t, plant.Objects(ctx, f, "testdata/iochaos.yaml"))
-	ct.OK(t, tools.Toda(ctx, f, pod, "/data", "all"))
-	ct.OK(t, f.Patch(ctx, "iochaos/slow", `{"metadata": {"finalizers": null}}`))
-	ct.OK(t, f.Delete(ctx, time.Minute, "iochaos/slow"))
+	insist.OK(t, plant.Objects(ctx, f, "testdata/iochaos.yaml"))
+	insist.OK(t, tools.Toda(ctx, f, pod, "/data", "all"))
+	insist.OK(t, f.Patch(ctx, "iochaos/slow", `{"metadata": {"finalizers": null}}`))
+	insist.OK(t, f.Delete(ctx, time.Minute, "iochaos/slow"))
 	ct.Ends(t, f, report.Dirty, "3 things", "FUSE mount, still served, left by toda")
 	forcedAway(t, f, pod)
 }

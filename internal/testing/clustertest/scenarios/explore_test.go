@@ -7,6 +7,7 @@ import (
 	"time"
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	_ "github.com/treacle-test/treacle/load/etcd"
 	"github.com/treacle-test/treacle/report"
@@ -40,7 +41,7 @@ func TestAnExplorationOfASoundEtcdRaisesNoAlarm(t *testing.T) {
 	ct.Parallel(t)
 	search := scenarios.Search{For: time.Duration(testenv.Rounds(10, 1200)) * time.Second}
 	test, err := ct.Must(scenarios.LoadExploration("builtin:etcd-linearizable", scenarios.Options{}, search))(t).Run(t.Context(), ct.Cluster)
-	ct.OK(t, err)
+	insist.OK(t, err)
 	t.Logf("%+v\n%q", test.Explored, test.Unchecked)
 	tried := 0
 	for _, c := range test.Explored.Covered {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
 )
@@ -33,7 +34,7 @@ func TestOrdinaryFilesPass(t *testing.T) {
 			}
 			s := ct.Must(scenarios.Load(dir+c.file, options))(t)
 			f := ct.Open(t, s.FixtureOptions()...)
-			ct.OK(t, s.Run(t.Context(), f))
+			insist.OK(t, s.Run(t.Context(), f))
 			ct.Ends(t, f, report.Passed)
 			test := f.Record()
 			if len(test.Faults) != c.faults || c.warning != "" && len(events(test, report.EventWarning, c.warning)) != 1 {

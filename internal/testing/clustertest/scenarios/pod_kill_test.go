@@ -6,6 +6,7 @@ import (
 
 	"github.com/treacle-test/treacle/framework"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
 )
@@ -16,8 +17,8 @@ func TestPodKillDeletesByForceAndSendsSIGTERM(t *testing.T) {
 	ctx := t.Context()
 	f := ct.Open(t)
 	set := ct.Must(f.DeployFrom(ctx, framework.Files("testdata/stubborn.yaml")))(t).StatefulSet("stubborn")
-	ct.OK(t, ct.Must(scenarios.Load("testdata/pod-kill.yaml", scenarios.Options{}))(t).Run(ctx, f))
-	ct.OK(t, set.WaitReady(ctx, 2*time.Minute))
+	insist.OK(t, ct.Must(scenarios.Load("testdata/pod-kill.yaml", scenarios.Options{}))(t).Run(ctx, f))
+	insist.OK(t, set.WaitReady(ctx, 2*time.Minute))
 	ct.Until(t, "the old process to note SIGTERM", func() bool {
 		_, err := f.Exec(ctx, set, "test", "-f", "/data/term")
 		return err == nil

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/testenv"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
@@ -66,7 +67,7 @@ func TestChaosFiles(t *testing.T) {
 	ct.Parallel(t)
 	mended := filepath.Join(t.TempDir(), "three.yaml")
 	three := ct.Must(os.ReadFile(samples + "three-documents.yaml"))(t)
-	ct.OK(t, os.WriteFile(mended, []byte(strings.ReplaceAll(string(three), "[pwrite]", "[write]")), 0o600))
+	insist.OK(t, os.WriteFile(mended, []byte(strings.ReplaceAll(string(three), "[pwrite]", "[write]")), 0o600))
 	tests := treacleRun(t, report.Passed, "--deploy", "testdata/store.yaml", "--for", "8s", "--parallel", "5",
 		samples+"workflow.yaml", samples+"subdirectory.yaml", samples+"blade.yaml", samples+"old-export.yaml", mended)
 
@@ -152,12 +153,12 @@ func TestInterruptStillTearsDownAndReports(t *testing.T) {
 	ct.Parallel(t)
 	command, out := runCommand(t, samples+"old-export.yaml", samples+"blade.yaml", "--deploy", "testdata/store.yaml", "--for", "3m")
 	stdout := ct.Must(command.StdoutPipe())(t)
-	ct.OK(t, command.Start())
+	insist.OK(t, command.Start())
 	lines := bufio.NewScanner(stdout)
 	for lines.Scan() && !strings.Contains(lines.Text(), "delay 1.5s") {
 		t.Log(lines.Text())
 	}
-	ct.OK(t, command.Process.Signal(os.Interrupt))
+	insist.OK(t, command.Process.Signal(os.Interrupt))
 	t.Logf("%s", ct.Must(io.ReadAll(stdout))(t))
 	if _ = command.Wait(); command.ProcessState.ExitCode() != report.Broken.ExitCode() {
 		t.Errorf("it ended with %v", command.ProcessState)

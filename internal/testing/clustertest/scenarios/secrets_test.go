@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 func TestARunGivesNoSecretAway(t *testing.T) {
@@ -21,7 +22,7 @@ func TestARunGivesNoSecretAway(t *testing.T) {
 		t.Fatalf("exit code %d, want 1:\n%s", code, printed)
 	}
 	files := map[string]string{"the terminal": string(printed)}
-	ct.OK(t, filepath.WalkDir(out, func(path string, entry fs.DirEntry, err error) error {
+	insist.OK(t, filepath.WalkDir(out, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			files[entry.Name()] = path + "\n" + string(ct.Must(os.ReadFile(path))(t))
 		}

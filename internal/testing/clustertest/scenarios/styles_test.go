@@ -13,6 +13,7 @@ import (
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/framework/spec"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	_ "github.com/treacle-test/treacle/load/redis"
 	"github.com/treacle-test/treacle/report"
 	"github.com/treacle-test/treacle/scenarios"
@@ -22,7 +23,7 @@ func TestEveryStep(t *testing.T) {
 	ct.Parallel(t)
 	s := ct.Must(scenarios.Load("testdata/steps.yaml", scenarios.Options{}))(t)
 	f := ct.Open(t, s.FixtureOptions()...)
-	ct.OK(t, s.Run(t.Context(), f))
+	insist.OK(t, s.Run(t.Context(), f))
 	classes := ct.Must(f.Client().SchedulingV1().PriorityClasses().List(t.Context(), metav1.ListOptions{LabelSelector: "from=scenario-setup"}))(t)
 	if len(classes.Items) != 1 || classes.Items[0].Name == f.Namespace() {
 		t.Errorf("the setup should be there once, and be the suite's: %v", classes.Items)

@@ -16,6 +16,7 @@ import (
 	"github.com/treacle-test/treacle/internal/site/node"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
 	"github.com/treacle-test/treacle/internal/testing/clustertest/styles/testdata/acts"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/kindconfig"
 	"github.com/treacle-test/treacle/report"
 )
@@ -153,7 +154,7 @@ func TestAbortBySIGKILL(t *testing.T) {
 func (c *child) removeDeadRun(namespace string) {
 	t := c.t
 	ctx := t.Context()
-	ct.OK(t, c.client().CoreV1().Namespaces().Delete(ctx, namespace, metav1.DeleteOptions{}))
+	insist.OK(t, c.client().CoreV1().Namespaces().Delete(ctx, namespace, metav1.DeleteOptions{}))
 	ct.Until(t, "the namespace to go", func() bool { return c.namespaceIsGone(namespace) })
 	cluster := ct.Must(kindconfig.Open(ctx, ct.KindName()))(t)
 	defer cluster.Close(ctx, false)

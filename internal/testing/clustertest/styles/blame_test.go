@@ -12,6 +12,7 @@ import (
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
 	"github.com/treacle-test/treacle/internal/testing/clustertest/styles/testdata/acts"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // runSpecs returns how often Ginkgo itself has failed each spec that it ran.
@@ -21,7 +22,7 @@ func runSpecs(t *testing.T, start starter, focus string) (*child, map[string]int
 	c := start(t, ginkgo.command(t, focus, "-ginkgo.json-report="+file))
 	c.exits(1)
 	var suites []types.Report
-	ct.OK(t, json.Unmarshal(ct.Must(os.ReadFile(file))(t), &suites))
+	insist.OK(t, json.Unmarshal(ct.Must(os.ReadFile(file))(t), &suites))
 	failures := map[string]int{}
 	for _, spec := range suites[0].SpecReports.WithState(types.SpecStateFailureStates) {
 		failures[spec.FullText()] = 1 + len(spec.AdditionalFailures)

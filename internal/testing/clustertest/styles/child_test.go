@@ -18,6 +18,7 @@ import (
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
 	"github.com/treacle-test/treacle/internal/testing/clustertest/styles/testdata/acts"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 	"github.com/treacle-test/treacle/internal/testing/memsite"
 	"github.com/treacle-test/treacle/internal/wait"
 	"github.com/treacle-test/treacle/report"
@@ -47,7 +48,7 @@ var build = sync.OnceValue(func() error {
 })
 
 func (s style) program(t *testing.T) string {
-	ct.OK(t, build())
+	insist.OK(t, build())
 	return filepath.Join(programs(), string(s)+".test")
 }
 
@@ -80,7 +81,7 @@ func start(t *testing.T, words []string, variables ...string) *child {
 		"TREACLE_KIND=" + ct.KindName(), "TREACLE_OUT=" + c.out, acts.Board + "=" + c.board, "NO_COLOR=1", "GINKGO_NO_COLOR=1",
 	}, variables)
 	c.cmd.Stdout, c.cmd.Stderr, c.cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
-	ct.OK(t, c.cmd.Start())
+	insist.OK(t, c.cmd.Start())
 	go func() {
 		_ = c.cmd.Wait() // wait reads the exit code
 		close(c.exited)
@@ -127,7 +128,7 @@ func (c *child) output() string { return string(ct.Must(os.ReadFile(c.log))(c.t)
 // posted waits for a note on the board.
 func (c *child) posted(name string) (text string) {
 	c.t.Helper()
-	ct.OK(c.t, wait.For(c.t.Context(), childBudget, "the child's note "+name, func(context.Context) (string, error) {
+	insist.OK(c.t, wait.For(c.t.Context(), childBudget, "the child's note "+name, func(context.Context) (string, error) {
 		gone := c.exitsWithin(0)
 		note, err := os.ReadFile(filepath.Join(c.board, name))
 		if text = string(note); err != nil && !gone {

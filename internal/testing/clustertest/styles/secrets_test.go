@@ -10,6 +10,7 @@ import (
 
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
 	"github.com/treacle-test/treacle/internal/testing/clustertest/styles/testdata/acts"
+	"github.com/treacle-test/treacle/internal/testing/insist"
 )
 
 // The secrets are in a pod's log, in an object, in the timeline and in the test's own failure.
@@ -46,7 +47,7 @@ func TestSecretsReachNoFile(t *testing.T) {
 		}
 		holds(t, "the saved log", string(ct.Must(os.ReadFile(logs[0]))(t)), "created is [redacted], or [redacted]", "that is all")
 
-		ct.OK(t, filepath.WalkDir(c.out, func(path string, entry fs.DirEntry, err error) error {
+		insist.OK(t, filepath.WalkDir(c.out, func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
 			}
