@@ -121,16 +121,19 @@ func (s *survey) resume(t residue.Trace) (string, error) {
 		return alreadyGone, err
 	}
 	defer unix.Close(fd)
-	switch h, err := p.halt(); {
-	case err != nil:
+	h, err := p.halt()
+	if err != nil {
 		return "", err
-	case h.tracer != 0:
-		return "", fmt.Errorf("left alone: pid %d traces it; end or detach that tracer", h.tracer)
-	case h.stopped == 0:
-		return "already running again", nil
 	}
-	if err := unix.PidfdSendSignal(fd, unix.SIGCONT, nil, 0); err != nil {
+	if h.tracer != 0 {
+		return "", fmt.Errorf("left alone: pid %d traces it; end or detach that tracer", h.tracer)
+	}
+	// Even if it seems to run: when its tracer ends, a thread wakes only to act on that tracer's SIGSTOP.
+	if err := unix.PidfdSendSignal(fd, unix.SIGCONT, nil, 0); err != nil && !gone(err) {
 		return "", fmt.Errorf("cannot signal process %d: %w", p.pid, err)
+	}
+	if h.stopped == 0 {
+		return "already running again", nil
 	}
 	return fmt.Sprintf("resumed process %d with SIGCONT", p.pid), nil
 }

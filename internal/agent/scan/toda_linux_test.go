@@ -1,9 +1,11 @@
 package scan_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -39,6 +41,20 @@ func TestEachTraceIsNamedAndThenGone(t *testing.T) {
 			says(t, repair(t, traces), "already")
 		})
 	}
+}
+
+// The freezer stands for a busy machine, on which the tracee has yet to act on its tracer's SIGSTOP.
+func TestATraceeDoesNotStopAfterItsRepair(t *testing.T) {
+	c := standin.NewContainer(t, "db-0")
+	thaw := c.Freeze(t)
+	standin.Toda(t, c.PID, data, "traced")
+	repair(t, expect(t, inPod(c), "process toda db-0 "+data+" live", "thread toda db-0"))
+	thaw()
+	insist.Eventually(t, "it to act on its signals", func() bool {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.PID))
+		return strings.Contains(string(status), "SigPnd:\t0000000000000000") && !strings.Contains(string(status), "State:\tR")
+	})
+	expect(t, everything)
 }
 
 func inject(t *testing.T) (*standin.Container, int) {

@@ -119,3 +119,18 @@ func (c *Container) Do(t testing.TB, fn func() error) {
 
 // Path is a path in the container, as the node reaches it.
 func (c *Container) Path(path string) string { return fmt.Sprintf("/proc/%d/root%s", c.PID, path) }
+
+// Freeze keeps the container's processes off the processor, and so from their signals, until thaw is called.
+func (c *Container) Freeze(t testing.TB) (thaw func()) {
+	t.Helper()
+	set := func(frozen string) {
+		t.Helper()
+		insist.OK(t, os.WriteFile(c.cgroup.Name()+"/cgroup.freeze", []byte(frozen), 0))
+		insist.Eventually(t, "the cgroup's freezer", func() bool {
+			events, _ := os.ReadFile(c.cgroup.Name() + "/cgroup.events")
+			return strings.Contains(string(events), "frozen "+frozen)
+		})
+	}
+	set("1")
+	return func() { set("0") }
+}
