@@ -46,3 +46,23 @@ func TestAContainerThatCouldNotStartKeepsTheRuntimesMessage(t *testing.T) {
 		t.Errorf("got %v, want the reason %q", got, want)
 	}
 }
+
+// The kubelet reads the last state from the dead container, which it may have collected already.
+func TestARestartWithNoLastStateStillHasItsReason(t *testing.T) {
+	exit := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 3}}
+	for name, states := range map[string][]corev1.ContainerStatus{
+		"it was seen to end": {{State: exit}, {RestartCount: 1}},
+		"it was backing off": {{LastTerminationState: exit}, {RestartCount: 1}},
+		"it has ended again": {{}, {RestartCount: 1, State: exit}},
+	} {
+		seen := restartCounts{}
+		var got []report.Restart
+		for _, status := range states {
+			status.ContainerID = "id"
+			got = seen.since(&corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{status}}})
+		}
+		if len(got) != 1 || got[0].Reason != "Error, exit code 3" {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
