@@ -38,6 +38,9 @@ func Explain(ctx context.Context, c *kube.Client, s Survivor, own []string) repo
 			why = append(why, "provisioner "+by+" has not deleted it")
 		}
 	}
+	if s.Is("namespaces") {
+		why = append(why, namespaceObstacles(s.Object)...)
+	}
 	why = append(why, experimentState(s.Object)...)
 	if s.GetDeletionTimestamp() != nil {
 		why = append(why, finalizers(ctx, c, s.Object, own)...)

@@ -16,6 +16,7 @@ import (
 	"github.com/treacle-test/treacle/internal/parallel"
 	"github.com/treacle-test/treacle/internal/protocol/residue"
 	"github.com/treacle-test/treacle/internal/site/node"
+	"github.com/treacle-test/treacle/internal/wait"
 )
 
 // Past is what a suite's last look needs to know of the fixtures that have ended. It is safe for concurrent use.
@@ -47,6 +48,15 @@ func (past *Past) LastLook(ctx context.Context, own *record.Record, d Directorie
 			return slices.ContainsFunc(past.namespaces, func(o kube.Object) bool { return o.GetName() == claim.Namespace })
 		}
 		survivors, err := scope.All(timed)
+		looking, cancel := wait.Within(ctx, budgets.Look)
+		defer cancel()
+		survivors = slices.DeleteFunc(survivors, func(s deletion.Survivor) bool {
+			slow := deletion.AwaitsOnlyKubernetes(looking, d.Site.Kube, s.Object)
+			if slow {
+				own.WarnUnchecked("%s is empty, but Kubernetes had not removed it after %s", s.Object, budgets.Delete)
+			}
+			return slow
+		})
 		own.Findings(explain(ctx, d.Site.Kube, survivors, nil)...)
 		if err != nil || len(survivors) > 0 {
 			return err

@@ -1,8 +1,14 @@
 package memsite_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/treacle-test/treacle/cleanup"
 	"github.com/treacle-test/treacle/faults"
@@ -65,4 +71,39 @@ func TestAReleasedHoldOwesNoHitToALaterPod(t *testing.T) {
 	insist.OK(t, hold.Release(t.Context()))
 	deploy(t, f, "second", "")
 	ct.Ends(t, f, report.Passed)
+}
+
+// Nothing here removes Kubernetes' own finalizer, so a namespace that has it stays as under a starved controller.
+func TestEachVerdictOfANamespaceThatStays(t *testing.T) {
+	const slow = `"spec": {"finalizers": ["kubernetes"]}`
+	for name, c := range map[string]struct {
+		patch     string
+		latecomer bool
+		want      report.Verdict
+		says      string
+	}{
+		"Kubernetes is slow":   {slow, false, report.Passed, "is empty, but Kubernetes had not removed it after 3s"},
+		"an object came late":  {slow, true, report.Dirty, "Terminating"},
+		"it has a finalizer":   {slow + `, "metadata": {"finalizers": ["example.com/backup"]}`, false, report.Dirty, "finalizer example.com/backup"},
+		"its spec has another": {`"spec": {"finalizers": ["kubernetes", "example.com/quota"]}`, false, report.Dirty, "finalizer example.com/quota"},
+		"it cannot be emptied": {slow + `, "status": {"conditions": [{"type": "NamespaceDeletionContentFailure", "status": "True", "message": "a webhook refused"}]}`, false, report.Dirty, "a webhook refused"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx := t.Context()
+			cluster := ct.Must(framework.Start(ctx, t.Name(), memsite.Provider(memsite.Serve(t)), framework.Out(t.TempDir()), framework.Budgets(cleanup.Budgets{Delete: 3 * time.Second})))(t)
+			f := ct.Must(cluster.NewFixture(ctx, t.Name()))(t)
+			api := f.Client().CoreV1()
+			ct.Must(api.Namespaces().Patch(ctx, f.Namespace(), types.MergePatchType, []byte("{"+c.patch+"}"), metav1.PatchOptions{}))(t)
+			insist.OK(t, f.Close(ctx))
+			if c.latecomer {
+				ct.Must(api.ConfigMaps(f.Namespace()).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "late"}}, metav1.CreateOptions{}))(t)
+			}
+			run, err := cluster.Close(ctx)
+			ct.Earns(t, err, c.want)
+			if said := fmt.Sprint(err, run.Tests[len(run.Tests)-1].Unchecked); !strings.Contains(said, c.says) {
+				t.Errorf("want %q in:\n%s", c.says, said)
+			}
+		})
+	}
 }

@@ -86,9 +86,10 @@ func (s *store) create(at address, o object) (object, error) {
 	return s.record(at, watch.Added, o), nil
 }
 
-// update completes a deletion once no finalizer is left.
+// update completes a deletion once no finalizer is left. A namespace may have some in its spec too.
 func (s *store) update(at address, o object) object {
-	if o.GetDeletionTimestamp() == nil || len(o.GetFinalizers()) > 0 {
+	inSpec, _, _ := unstructured.NestedStringSlice(o.Object, "spec", "finalizers")
+	if o.GetDeletionTimestamp() == nil || len(o.GetFinalizers())+len(inSpec) > 0 {
 		return s.record(at, watch.Modified, o)
 	}
 	for inner, content := range s.objects {
