@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/treacle-test/treacle/internal/command/audit"
+	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/site/existing"
 	"github.com/treacle-test/treacle/internal/wait"
 )
@@ -22,6 +23,12 @@ func Existing(ctx context.Context, config existing.Config, dirs []string, repair
 		return result, err
 	}
 	defer func() { err = errors.Join(err, c.Close(ctx)) }()
+	if config.Namespace == "" {
+		if err := wait.Bounded(ctx, kube.ExplainBudget, c.Kube.AwaitEveryGroup); err != nil {
+			return result, fmt.Errorf("%w. Until then Kubernetes can delete no namespace, so the audit makes none. "+
+				"To audit now, name one for its pods with --helper-namespace", err)
+		}
+	}
 	if err := c.Enter(ctx); err != nil {
 		return result, err
 	}

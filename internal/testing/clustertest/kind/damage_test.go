@@ -11,6 +11,7 @@ import (
 	"github.com/treacle-test/treacle/cleanup"
 	"github.com/treacle-test/treacle/faults"
 	"github.com/treacle-test/treacle/framework"
+	audit "github.com/treacle-test/treacle/internal/command/audit/cluster"
 	"github.com/treacle-test/treacle/internal/command/doctor"
 	"github.com/treacle-test/treacle/internal/kind/engine"
 	"github.com/treacle-test/treacle/internal/kube"
@@ -105,13 +106,16 @@ func checkSilentAPIGroup(t *testing.T, cluster *kindconfig.Cluster) {
 	silent := func() bool { return len(ct.Must(admin.Discover(ctx))(t).Silent) > 0 }
 	ct.Must(kubectl(ctx, cluster, "---\n"+service, "create", "-f", "-"))(t)
 	ct.Until(t, "the group to be listed", silent)
-	provider := framework.Existing(cluster.Kubeconfig(), "", framework.HelperImage("localhost/never-started:1"))
+	const image = "localhost/never-started:1"
+	provider := framework.Existing(cluster.Kubeconfig(), "", framework.HelperImage(image))
 	_, err := framework.Start(ctx, t.Name(), provider, framework.Out(t.TempDir()), framework.Budgets(cleanup.Budgets{Look: 3 * time.Second}))
 	ct.Earns(t, err, report.Broken, "metrics.example/v1 does not answer")
 	var said strings.Builder
 	if doctor.ReportCluster(ctx, site.Provider(provider), &said) == nil || !strings.Contains(said.String(), "metrics.example/v1 does not answer") {
 		t.Errorf("the doctor said:\n%s", &said)
 	}
+	_, err = audit.Existing(ctx, existing.Config{Kubeconfig: cluster.Kubeconfig(), Image: image}, nil, false)
+	ct.Earns(t, err, report.Broken, "metrics.example/v1 does not answer", "--helper-namespace")
 	// Kubernetes could not delete one now.
 	if left := ct.Must(admin.Typed.CoreV1().Namespaces().List(ctx, metav1.ListOptions{LabelSelector: existing.Label}))(t).Items; len(left) > 0 {
 		t.Errorf("namespace %s is left", left[0].Name)
