@@ -49,8 +49,12 @@ func TestMain(m *testing.M) {
 		tests := self("tests", os.Args[1:]...)
 		tests.Stdout, tests.SysProcAttr.Unshareflags = os.Stdout, unix.CLONE_NEWNS
 		tests.SysProcAttr.Pdeathsig = unix.SIGKILL
-		if err := tests.Run(); err != nil {
-			fmt.Println("the tests, which need root and /dev/fuse:", err)
+		if err := tests.Start(); err != nil {
+			fmt.Println("the tests need root, for a mount namespace of their own:", err)
+			os.Exit(1)
+		}
+		if err := tests.Wait(); err != nil {
+			fmt.Println("the tests:", err)
 			os.Exit(1)
 		}
 	}

@@ -43,8 +43,12 @@ func TestMain(m *testing.M) {
 		tests := self("tests", os.Args[1:]...)
 		tests.Stdout = os.Stdout
 		tests.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
-		if err := tests.Run(); err != nil {
-			fmt.Println("the tests, which need root and /dev/fuse:", err)
+		if err := tests.Start(); err != nil {
+			fmt.Println("the tests need root, for a mount namespace of their own:", err)
+			os.Exit(1)
+		}
+		if err := tests.Wait(); err != nil {
+			fmt.Println("the tests:", err)
 			os.Exit(1)
 		}
 	}
