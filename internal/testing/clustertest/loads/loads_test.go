@@ -52,7 +52,7 @@ func TestClientsOfEtcdFeelASlowDiskAndOutliveAMember(t *testing.T) {
 	ct.Must(f.StartLoad(ctx, framework.Load{Driver: etcd.Driver{}, Target: members}))(t)
 	insist.OK(t, f.Observe(ctx, 2*time.Second, expect.Window{Name: expect.Baseline}))
 	slow := ct.Must(f.Inject(ctx, members, faults.Fault{Delay: 500 * time.Millisecond, Ops: faults.Fsync}))(t)
-	ct.Earns(t, f.Observe(ctx, 2*time.Second, expect.Window{P50: expect.AtMostTimes[time.Duration](2)}), report.Failed, "p50 at most 2x the baseline")
+	ct.Earns(t, f.Observe(ctx, 2*time.Second, expect.Window{P50: expect.AtMostTimes[time.Duration](1)}), report.Failed, "p50 at most 1x the baseline")
 	insist.OK(t, slow.Remove(ctx))
 	insist.OK(t, f.Kill(ctx, members.Ordinal(0)))
 	insist.OK(t, f.Observe(ctx, time.Second, expect.Window{Recovery: expect.AtMost(2 * time.Minute)}))
