@@ -27,7 +27,6 @@ import (
 
 	"github.com/treacle-test/treacle/framework"
 	"github.com/treacle-test/treacle/internal/kube"
-	"github.com/treacle-test/treacle/internal/parallel"
 	"github.com/treacle-test/treacle/internal/site/existing"
 	"github.com/treacle-test/treacle/internal/site/helperimage"
 	"github.com/treacle-test/treacle/internal/site/node"
@@ -73,23 +72,7 @@ func prepare(ctx context.Context, cluster *kindconfig.Cluster) (err error) {
 		return err
 	}
 	os.Setenv(existing.ImageVariable, image.Name())
-	return errors.Join(load(ctx, image), load(ctx, otherImage))
-}
-
-func load(ctx context.Context, image helperimage.Image) error {
-	path := filepath.Join(os.TempDir(), unique()+".tar")
-	defer os.Remove(path)
-	if err := image.Write(ctx, path); err != nil {
-		return err
-	}
-	archive, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return parallel.Each(nodes, func(n node.Node) error {
-		_, err := node.Output(ctx, n, bytes.NewReader(archive), "ctr", "--namespace=k8s.io", "images", "import", "--no-unpack", "-")
-		return err
-	})
+	return errors.Join(ct.LoadHelper(ctx, image, nodes), ct.LoadHelper(ctx, otherImage, nodes))
 }
 
 func unique() string { return "existing-" + strings.ToLower(rand.Text()[:8]) }

@@ -1,6 +1,7 @@
 package kind
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -17,9 +18,11 @@ import (
 	"github.com/treacle-test/treacle/internal/kube"
 	"github.com/treacle-test/treacle/internal/site"
 	"github.com/treacle-test/treacle/internal/site/existing"
+	"github.com/treacle-test/treacle/internal/site/helperimage"
 	"github.com/treacle-test/treacle/internal/site/node"
 	ct "github.com/treacle-test/treacle/internal/testing/clustertest"
 	"github.com/treacle-test/treacle/internal/testing/insist"
+	"github.com/treacle-test/treacle/internal/version"
 	"github.com/treacle-test/treacle/kindconfig"
 	"github.com/treacle-test/treacle/report"
 )
@@ -106,16 +109,22 @@ func checkSilentAPIGroup(t *testing.T, cluster *kindconfig.Cluster) {
 	silent := func() bool { return len(ct.Must(admin.Discover(ctx))(t).Silent) > 0 }
 	ct.Must(kubectl(ctx, cluster, "---\n"+service, "create", "-f", "-"))(t)
 	ct.Until(t, "the group to be listed", silent)
-	const image = "localhost/never-started:1"
-	provider := framework.Existing(cluster.Kubeconfig(), "", framework.HelperImage(image))
+	image := helperimage.Image{Version: version.String(), Architectures: []string{runtime.GOARCH}}
+	insist.OK(t, ct.LoadHelper(ctx, image, ct.Must(node.Kind(ctx, cluster))(t)))
+	provider := framework.Existing(cluster.Kubeconfig(), "", framework.HelperImage(image.Name()))
 	_, err := framework.Start(ctx, t.Name(), provider, framework.Out(t.TempDir()), framework.Budgets(cleanup.Budgets{Look: 3 * time.Second}))
 	ct.Earns(t, err, report.Broken, "metrics.example/v1 does not answer")
 	var said strings.Builder
 	if doctor.ReportCluster(ctx, site.Provider(provider), &said) == nil || !strings.Contains(said.String(), "metrics.example/v1 does not answer") {
 		t.Errorf("the doctor said:\n%s", &said)
 	}
-	_, err = audit.Existing(ctx, existing.Config{Kubeconfig: cluster.Kubeconfig(), Image: image}, nil, false)
+	config := existing.Config{Kubeconfig: cluster.Kubeconfig(), Image: image.Name()}
+	_, err = audit.Existing(ctx, config, nil, false)
 	ct.Earns(t, err, report.Broken, "metrics.example/v1 does not answer", "--helper-namespace")
+	config.Namespace = "default"
+	if result := ct.Must(audit.Existing(ctx, config, nil, false))(t); result.Verdict != report.Passed {
+		t.Errorf("the audit that follows the advice found %+v", result)
+	}
 	// Kubernetes could not delete one now.
 	if left := ct.Must(admin.Typed.CoreV1().Namespaces().List(ctx, metav1.ListOptions{LabelSelector: existing.Label}))(t).Items; len(left) > 0 {
 		t.Errorf("namespace %s is left", left[0].Name)
