@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"syscall"
 	"testing"
 	"time"
 	"unsafe"
@@ -46,24 +45,14 @@ func TestMain(m *testing.M) {
 	case "locker":
 		lockOnRequest(os.Args[1])
 	default:
-		tests := self("tests", os.Args[1:]...)
-		tests.Stdout, tests.SysProcAttr.Unshareflags = os.Stdout, unix.CLONE_NEWNS
-		tests.SysProcAttr.Pdeathsig = unix.SIGKILL
-		if err := tests.Start(); err != nil {
-			fmt.Println("the tests need root, for a mount namespace of their own:", err)
-			os.Exit(1)
-		}
-		if err := tests.Wait(); err != nil {
-			fmt.Println("the tests:", err)
-			os.Exit(1)
-		}
+		os.Exit(testenv.RunInOwnMounts(self("tests", os.Args[1:]...)))
 	}
 }
 
 func self(role string, args ...string) *exec.Cmd {
 	cmd := exec.Command("/proc/self/exe", args...)
 	cmd.Env = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0")
-	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{}
+	cmd.Stderr = os.Stderr
 	return cmd
 }
 

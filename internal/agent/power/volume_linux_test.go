@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 	"time"
 
@@ -40,17 +39,7 @@ func TestMain(m *testing.M) {
 		_ = server.Register(&Remote{})
 		server.ServeCodec(jsonrpc.NewServerCodec(pipes{os.Stdin, os.Stdout}))
 	default:
-		tests := self("tests", os.Args[1:]...)
-		tests.Stdout = os.Stdout
-		tests.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
-		if err := tests.Start(); err != nil {
-			fmt.Println("the tests need root, for a mount namespace of their own:", err)
-			os.Exit(1)
-		}
-		if err := tests.Wait(); err != nil {
-			fmt.Println("the tests:", err)
-			os.Exit(1)
-		}
+		os.Exit(testenv.RunInOwnMounts(self("tests", os.Args[1:]...)))
 	}
 }
 
