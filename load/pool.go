@@ -16,32 +16,33 @@ const (
 	lookBudget = 3 * time.Second        // for listing the members, for probing them, and for filling the pool
 	avoidFor   = time.Second            // how long a member that failed is passed over for others
 	retryWait  = 100 * time.Millisecond // the least time between attempts on a member that is down
-	// mostDials bounds the connections that requests open to one member at once. Each is a costly
-	// port-forward: unbounded, a hiccup starts a storm of them that then keeps every request late.
-	mostDials = 2
 )
 
 // pool spreads requests over the members that take writes, and reconnects when they change.
 type pool struct {
 	driver   Driver
 	endpoint *Endpoint
-	limit    int // of idle connections
+	limit    int             // of idle connections
+	timeout  time.Duration   // of a request
+	life     context.Context // ends the dials
+	dialing  sync.WaitGroup
 
 	mu      sync.Mutex
 	members []*member
 	reached []string // the members that have ever accepted a connection
 	listed  time.Time
 	turn    int
-	changed chan struct{} // closed when a dial ends or a connection comes back; nil if nobody waits
+	changed chan struct{} // closed when a dial is late or ends, or a connection comes back; nil if nobody waits
 }
 
 // member's fields are guarded by the pool's lock.
 type member struct {
 	name   string
 	idle   []Client
-	used   bool // whether a connection was ever tried
-	dials  int  // by requests, now
+	used   bool    // whether a connection was ever tried
+	dials  []*dial // under way
 	gone   bool
+	opened time.Time // when it last accepted a connection
 	failed time.Time
 	down   error // why the last attempt to connect failed
 }
@@ -113,27 +114,7 @@ func (p *pool) follow(ctx context.Context) {
 		listing, cancel := context.WithTimeout(ctx, lookBudget)
 		_ = p.list(listing)
 		cancel()
-		p.probe(ctx)
-	}
-}
-
-// probe connects to the members that are down or unused, so that no request pays for finding out
-// whether a member is back, or is a replica.
-func (p *pool) probe(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, lookBudget)
-	defer cancel()
-	var probes sync.WaitGroup
-	defer probes.Wait()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, m := range p.members {
-		if m.down != nil || !m.used {
-			probes.Go(func() {
-				if c, err := p.connect(ctx, m); err == nil {
-					p.give(m, c, nil)
-				}
-			})
-		}
+		p.probe()
 	}
 }
 
@@ -182,69 +163,6 @@ func (p *pool) setMembers(names []string) {
 	closeAll(stale)
 }
 
-func (p *pool) take(ctx context.Context, m *member) (Client, error) {
-	p.mu.Lock()
-	for len(m.idle) == 0 && m.dials >= mostDials {
-		if down := m.down; down != nil {
-			p.mu.Unlock()
-			return nil, down
-		}
-		if p.changed == nil {
-			p.changed = make(chan struct{})
-		}
-		changed := p.changed
-		p.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, fmt.Errorf("waiting for a connection: %w", ctx.Err())
-		}
-		p.mu.Lock()
-	}
-	if n := len(m.idle); n > 0 {
-		c := m.idle[n-1]
-		m.idle = m.idle[:n-1]
-		p.mu.Unlock()
-		return c, nil
-	}
-	if down := m.down; down != nil {
-		if time.Since(m.failed) < retryWait {
-			p.mu.Unlock()
-			return nil, down
-		}
-		m.failed = time.Now() // other requests do not pile on while this one finds out
-	}
-	m.dials++
-	p.mu.Unlock()
-	c, err := p.connect(ctx, m)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	m.dials--
-	p.wake()
-	return c, err
-}
-
-// wake needs the lock.
-func (p *pool) wake() {
-	if p.changed != nil {
-		close(p.changed)
-		p.changed = nil
-	}
-}
-
-func (p *pool) connect(ctx context.Context, m *member) (Client, error) {
-	c, err := p.driver.Connect(ctx, p.endpoint.member(m.name))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	m.used, m.down, m.failed = true, err, time.Time{}
-	if err != nil {
-		m.failed = time.Now()
-	} else if !slices.Contains(p.reached, m.name) {
-		p.reached = append(p.reached, m.name)
-	}
-	return c, err
-}
-
 func (p *pool) hasReached(name string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -262,20 +180,30 @@ func (p *pool) sendsTo(name string) bool {
 func (p *pool) give(m *member, c Client, err error) {
 	var stale []Client
 	p.mu.Lock()
-	switch {
-	case err != nil:
+	if err != nil {
 		stale, m.idle, m.failed = append(m.idle, c), nil, time.Now()
-	case m.gone || len(m.idle)*len(p.members) >= p.limit:
-		stale = []Client{c}
-	default:
-		m.idle = append(m.idle, c)
-		p.wake()
+	} else {
+		stale = p.keep(m, c)
 	}
 	p.mu.Unlock()
 	closeAll(stale)
 }
 
-func (p *pool) close() { p.setMembers(nil) }
+// keep makes c idle, or returns it if there is no room. It needs the lock.
+func (p *pool) keep(m *member, c Client) (spare []Client) {
+	if m.gone || len(m.idle)*len(p.members) >= p.limit {
+		return []Client{c}
+	}
+	m.idle = append(m.idle, c)
+	p.wake()
+	return nil
+}
+
+// close needs the pool's life to have ended, and no request to be in flight.
+func (p *pool) close() {
+	p.dialing.Wait()
+	p.setMembers(nil)
+}
 
 func closeAll(clients []Client) {
 	for _, c := range clients {

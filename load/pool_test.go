@@ -10,6 +10,14 @@ import (
 	"time"
 )
 
+// testPool has one member, and is closed when the test ends.
+func testPool(t *testing.T, d Driver, e Endpoint, limit int) *pool {
+	p := &pool{driver: d, endpoint: &e, limit: limit, timeout: 5 * time.Second, life: t.Context()}
+	p.setMembers([]string{"a"})
+	t.Cleanup(p.close)
+	return p
+}
+
 // slowDialer takes a second to connect, and no time to write.
 type slowDialer struct{ dials atomic.Int64 }
 
@@ -24,8 +32,7 @@ func (*slowDialer) Close() error                                { return nil }
 func TestABacklogDoesNotOpenAConnectionForEachRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		driver := &slowDialer{}
-		p := &pool{driver: driver, endpoint: &Endpoint{}, limit: 64}
-		p.setMembers([]string{"a"})
+		p := testPool(t, driver, Endpoint{}, 64)
 		var requests sync.WaitGroup
 		for range 50 {
 			requests.Go(func() {
@@ -87,10 +94,8 @@ func TestHTTPGetsNoSpareConnections(t *testing.T) {
 			t.Cleanup(func() { theirs.Close() })
 			return ours, nil
 		}
-		p := &pool{driver: driver, endpoint: &Endpoint{Dial: dial}, limit: 8}
-		p.setMembers([]string{"a"})
-		p.fill(t.Context(), 8)
-		if p.close(); dials != 1 {
+		testPool(t, driver, Endpoint{Dial: dial}, 8).fill(t.Context(), 8)
+		if dials != 1 {
 			t.Errorf("%+v opened %d connections", driver, dials)
 		}
 	}

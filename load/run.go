@@ -61,22 +61,23 @@ func Start(ctx context.Context, d Driver, e Endpoint, o Options) (*Run, error) {
 	if invalid != nil {
 		return nil, verdict.Refuse("load %s: %w", o.Name, invalid)
 	}
+	running, abort := context.WithCancel(context.WithoutCancel(ctx))
 	r := &Run{
 		options: o,
-		pool:    &pool{driver: d, endpoint: &e, limit: o.Connections},
+		pool:    &pool{driver: d, endpoint: &e, limit: o.Connections, timeout: o.Timeout, life: running},
+		abort:   abort,
 		prefix:  "treacle-" + strings.ToLower(rand.Text()[:8]) + "-",
 		ledger:  ledger{interval: time.Duration(float64(time.Second) / o.Rate)},
 		paced:   make(chan struct{}),
 		stopped: math.MaxInt64,
 	}
-	running, abort := context.WithCancel(context.WithoutCancel(ctx))
-	r.abort = abort
 	r.following.Go(func() { r.pool.follow(running) })
 	if err := r.firstWrite(ctx); err != nil {
 		r.release()
 		return nil, err
 	}
-	r.pool.probe(ctx)
+	r.pool.probe()
+	r.pool.awaitDials(ctx)
 	if o.Check != CheckNone {
 		r.survey(ctx)
 	}
@@ -84,7 +85,6 @@ func Start(ctx context.Context, d Driver, e Endpoint, o Options) (*Run, error) {
 	spares, cancel := context.WithTimeout(ctx, lookBudget)
 	r.pool.fill(spares, min(o.Connections, r.ledger.dueBefore(time.Second)))
 	cancel()
-	r.pool.probe(ctx) // A dial that ran into the end of that budget has marked its member as down.
 	pacing, stop := context.WithCancel(running)
 	r.stopPacing, r.start = stop, time.Now()
 	go r.pace(pacing, running)
