@@ -179,7 +179,7 @@ func (o *Outage) Remove(ctx context.Context) error {
 	}
 	err := parallel.Each(o.undo, func(undo func(context.Context) error) error { return undo(ctx) })
 	if err == nil {
-		err = parallel.Each(o.names, func(name string) error { return o.awaitReady(ctx, name) })
+		err = parallel.Each(o.names, func(name string) error { return awaitReady(ctx, o.Home.Kube.Typed.CoreV1(), name, o.Budget) })
 	}
 	if err != nil {
 		return verdict.Recast(report.Broken, fmt.Errorf("removing %s: %w", o.name, err))
@@ -191,28 +191,6 @@ func (o *Outage) Remove(ctx context.Context) error {
 	defer o.Nodes.mu.Unlock()
 	maps.DeleteFunc(o.taken, func(_ string, other *Outage) bool { return other == o })
 	return nil
-}
-
-func (o *Outage) awaitReady(ctx context.Context, name string) error {
-	return wait.For(ctx, o.Budget, "node "+name+" to be ready", func(ctx context.Context) (string, error) {
-		api := o.Home.Kube.Typed.CoreV1()
-		n, err := api.Nodes().Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return "", err
-		}
-		if !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}) {
-			return "it is not ready", nil
-		}
-		// The status may date from before the outage, and a node that has restarted may have another address.
-		reach, cancel := wait.Within(ctx, 2*time.Second)
-		defer cancel()
-		if err := api.RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy", "healthz").Do(reach).Error(); err != nil {
-			return "its kubelet does not answer: " + err.Error(), nil //nolint:nilerr // That is what is waited for.
-		}
-		return "", nil
-	})
 }
 
 // Hits counts the packets that an isolation has dropped, and for the others the pods that were taken down.
