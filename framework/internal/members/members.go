@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,6 +67,7 @@ func (m *Members) String() string {
 
 // List names the members that are sent requests now.
 func (m *Members) List(ctx context.Context) ([]string, error) {
+	ctx = logr.NewContext(ctx, logr.Discard()) // client-go would log each listing that the load cuts short.
 	pods, err := m.target.Pods(ctx)
 	if err != nil {
 		return nil, err
