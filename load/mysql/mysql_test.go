@@ -16,7 +16,8 @@ const password = "open sesame"
 
 func server(t *testing.T, options ...string) *store.Server {
 	s := store.New(t)
-	common := []string{"--no-defaults", "--datadir=" + s.Dir + "/data", "--user=root", "--innodb-log-file-size=4M", "--innodb-buffer-pool-size=16M"}
+	// A server that starts deletes the temporary tables in its tmpdir, whoever made them.
+	common := []string{"--no-defaults", "--datadir=" + s.Dir + "/data", "--tmpdir=" + s.Dir, "--user=root", "--innodb-log-file-size=4M", "--innodb-buffer-pool-size=16M"}
 	s.Run(append(append([]string{"mariadb-install-db"}, common...), "--skip-test-db", "--skip-name-resolve")...)
 	users := fmt.Sprintf("SET sql_log_bin=0;\nCREATE OR REPLACE USER app IDENTIFIED BY '%s';\nGRANT ALL ON *.* TO app;\n", password)
 	if err := os.WriteFile(s.Dir+"/users.sql", []byte(users), 0o644); err != nil {
