@@ -68,8 +68,9 @@ test: setup tools ## everything that CI runs
 	$(BOTH) no-cluster own-clusters
 	$(MAKE) --no-print-directory shared-cluster
 
+# The kernel can weigh a whole cluster the same as one thread of these, and its API server then answers in seconds.
 no-cluster:
-	$(MAKE) -j1 lint cross unit
+	nice $(MAKE) -j1 lint cross unit
 
 lint: setup tools ## linters, import rules, the API baseline and the code in the docs
 	go vet ./...
