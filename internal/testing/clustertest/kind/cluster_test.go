@@ -93,6 +93,8 @@ func checkWorkloads(t *testing.T, cluster *kindconfig.Cluster) {
 	g.Expect(try("wait", "--for=condition=Ready", "--timeout=5m", "pod", "client", "etcd", "redis", "postgres", "postgres-as-anyone")).
 		To(ContainSubstring("condition met"))
 	soon("logs", "hello").Should(Equal("hello from a local image"))
+	g.Expect(try("exec", "client", "-c", "busybox", "--", "cat", "/proc/self/cgroup")).NotTo(MatchRegexp(`freezer:.*cri-containerd`),
+		"runc freezes such a container as it starts, which fails on a busy node")
 
 	address := func(pod string) string {
 		out, err := try("get", "pod", pod, "-o", "jsonpath={.spec.nodeName} {.status.podIP}")

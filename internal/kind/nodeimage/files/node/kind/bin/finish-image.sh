@@ -8,7 +8,7 @@ units=/usr/lib/systemd/system
 rm -f /etc/systemd/system/*.wants/* "$units"/{multi-user,local-fs,basic}.target.wants/* \
 	"$units"/sockets.target.wants/*{udev,initctl}* "$units"/sysinit.target.wants/systemd-tmpfiles-setup.service
 echo ReadKMsg=no >>/etc/systemd/journald.conf
-systemctl enable kubelet containerd undo-mount-hacks pod-network
+systemctl enable kubelet containerd undo-mount-hacks pod-network no-freezer
 systemctl mask systemd-binfmt.service getty@.service console-getty.service getty-static.service
 
 # kind's files expect its own layout.
