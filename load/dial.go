@@ -104,7 +104,7 @@ func (p *pool) noteLate(m *member, d *dial) {
 	defer p.mu.Unlock()
 	if d.late = true; !d.ended {
 		m.blame(d, fmt.Errorf("no connection within %v", p.timeout))
-		p.wake()
+		p.changed.Announce()
 	}
 }
 
@@ -112,7 +112,7 @@ func (p *pool) noteLate(m *member, d *dial) {
 func (p *pool) noteEnd(m *member, d *dial, c Client, err error) (spare []Client) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer p.wake()
+	defer p.changed.Announce()
 	d.ended, d.err = true, err
 	m.dials = slices.DeleteFunc(m.dials, func(other *dial) bool { return other == d })
 	if err != nil {
@@ -160,10 +160,7 @@ func (p *pool) awaitDials(ctx context.Context) {
 
 // awaitChange needs the lock, and gives it up while it waits.
 func (p *pool) awaitChange(ctx context.Context) error {
-	if p.changed == nil {
-		p.changed = make(chan struct{})
-	}
-	changed := p.changed
+	changed := p.changed.Next()
 	p.mu.Unlock()
 	defer p.mu.Lock()
 	select {
@@ -171,12 +168,4 @@ func (p *pool) awaitChange(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	return ctx.Err()
-}
-
-// wake needs the lock.
-func (p *pool) wake() {
-	if p.changed != nil {
-		close(p.changed)
-		p.changed = nil
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/treacle-test/treacle/internal/parallel"
 	"github.com/treacle-test/treacle/internal/wait/clock"
 )
 
@@ -32,7 +33,7 @@ type pool struct {
 	reached []string // the members that have ever accepted a connection
 	listed  time.Time
 	turn    int
-	changed chan struct{} // closed when a dial is late or ends, or a connection comes back; nil if nobody waits
+	changed parallel.Change // when a dial is late or ends, or a connection comes back
 }
 
 // member's fields are guarded by the pool's lock.
@@ -195,7 +196,7 @@ func (p *pool) keep(m *member, c Client) (spare []Client) {
 		return []Client{c}
 	}
 	m.idle = append(m.idle, c)
-	p.wake()
+	p.changed.Announce()
 	return nil
 }
 

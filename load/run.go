@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/treacle-test/treacle/internal/parallel"
 	"github.com/treacle-test/treacle/internal/verdict"
 	"github.com/treacle-test/treacle/internal/wait/clock"
 	"github.com/treacle-test/treacle/load/internal/history"
@@ -38,8 +39,8 @@ type Run struct {
 	ledger   ledger
 	marks    []mark
 	windows  []report.Window
-	stopped  time.Duration // the largest duration until Finish
-	progress chan struct{} // closed when a request ends; nil if nobody waits
+	stopped  time.Duration   // the largest duration until Finish
+	progress parallel.Change // when a request ends
 
 	finish    sync.Once
 	result    report.Load
@@ -197,10 +198,7 @@ func (r *Run) request(ctx context.Context, n int, due time.Time) {
 	if err != nil {
 		r.ledger.blame(n, why)
 	}
-	if r.progress != nil {
-		close(r.progress)
-		r.progress = nil
-	}
+	r.progress.Announce()
 }
 
 var errNoConnection = errors.New("every connection was busy")
@@ -237,10 +235,7 @@ func (r *Run) Window(ctx context.Context, from, to time.Time) (Figures, error) {
 			}
 			return figures, nil
 		}
-		if r.progress == nil {
-			r.progress = make(chan struct{})
-		}
-		progress := r.progress
+		progress := r.progress.Next()
 		r.mu.Unlock()
 		select {
 		case <-progress:

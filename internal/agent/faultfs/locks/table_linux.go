@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/treacle-test/treacle/internal/agent/faultfs/fds"
+	"github.com/treacle-test/treacle/internal/parallel"
 )
 
 const (
@@ -52,7 +53,7 @@ type holder struct {
 type Table struct {
 	mu      sync.Mutex
 	holders map[lockOwner]*holder
-	changed chan struct{} // nil unless someone waits
+	changed parallel.Change
 }
 
 // Closed drops a process's locks, as any close of the file does.
@@ -85,22 +86,12 @@ func (t *Table) drop(owner lockOwner) {
 	_ = setLock(fd, owner, fuse.FileLock{Typ: unix.F_UNLCK, End: math.MaxInt64})
 	unix.Close(fd)
 	delete(t.holders, owner)
-	t.wake()
-}
-
-func (t *Table) wake() {
-	if t.changed != nil {
-		close(t.changed)
-		t.changed = nil
-	}
+	t.changed.Announce()
 }
 
 // pause gives up the table's lock until a lock changes, or briefly. It reports false on an interrupt.
 func (t *Table) pause(interrupted <-chan struct{}) bool {
-	if t.changed == nil {
-		t.changed = make(chan struct{})
-	}
-	changed := t.changed
+	changed := t.changed.Next()
 	t.mu.Unlock()
 	defer t.mu.Lock()
 	select {
@@ -224,7 +215,7 @@ func (t *Table) set(h Handle, in *fuse.LkIn, start time.Time) error {
 	if err := setLock(held.fd, ownerOf(in), in.Lk); err != nil {
 		return err
 	}
-	t.wake()
+	t.changed.Announce()
 	if in.Lk.Typ != unix.F_UNLCK {
 		held.pid = in.Lk.Pid
 	}
